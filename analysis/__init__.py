@@ -1,0 +1,1 @@
+"""Tables, statistics, figures and the report, from stored outputs alone."""

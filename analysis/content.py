@@ -1,0 +1,43 @@
+"""What an analysis contributes to the report. All strings are plain text, escaped on writing."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """Written as `tables/<name>.csv`."""
+    frame: pd.DataFrame
+    caption: str
+    shown: bool = True
+    """Whether the report shows it, or only names the file."""
+    latex: bool = False
+    """Whether to write `tables/<name>.tex` too."""
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    """Written as `figures/<name>.png` and `.pdf`, after being made safe as a file name."""
+    figure: Figure
+    caption: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    items: list[Table | Plot] = field(default_factory=list)
+
+
+@dataclass
+class Content:
+    findings: list[str] = field(default_factory=list)
+    """Plain sentences that lead the report."""
+    sections: list[Section] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    headline: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A small table of the best models, ready to print, for the terminal's closing summary."""

@@ -1,0 +1,1 @@
+"""Data, methods, training, detectors, metrics and the store. Knows nothing of scheduling."""

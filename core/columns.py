@@ -1,0 +1,43 @@
+"""Per-example arrays by name, and their Parquet form."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+Columns = dict[str, np.ndarray]
+"""Arrays with one row an example: vectors, matrices, or object arrays of strings or sequences."""
+
+
+def ragged(rows: Iterable[Any]) -> np.ndarray:
+    """An object array with one item a row, even where the rows are equally long."""
+    return np.fromiter(rows, dtype=object)
+
+
+def take(columns: Columns, rows: Sequence[int] | np.ndarray) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def to_parquet(columns: Columns) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table({name: _to_arrow(values) for name, values in columns.items()}), sink)
+    return sink.getvalue().to_pybytes()
+
+
+def from_parquet(content: bytes) -> Columns:
+    table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+    return {name: _to_numpy(table[name].combine_chunks()) for name in table.column_names}
+
+
+def _to_arrow(values: np.ndarray) -> pa.Array:
+    if values.ndim == 2:
+        return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    return pa.array(values)
+
+
+def _to_numpy(values: pa.Array) -> np.ndarray:
+    if pa.types.is_fixed_size_list(values.type):
+        return values.flatten().to_numpy().reshape(len(values), values.type.list_size)
+    return values.to_numpy(zero_copy_only=False)

@@ -1,0 +1,1 @@
+"""Reading data sets, splitting and subsampling them, and matching their labels."""

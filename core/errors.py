@@ -1,0 +1,24 @@
+"""Errors that are shown to the user as one message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class OodsweepError(Exception):
+    """A run could not go on. The message names the cause."""
+
+
+class InputError(OodsweepError):
+    """The study, a data file or an argument is wrong."""
+
+
+class UnreachableError(InputError):
+    """A model or data set could not be fetched, so nothing about it can be checked."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them all."""
+    names = list(known)
+    if close := difflib.get_close_matches(word, names, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(names)}."

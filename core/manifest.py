@@ -1,0 +1,195 @@
+"""`manifest.json`: what the current study consists of, and where its results lie in the store.
+
+The driver writes it as a run goes on. Status, calibration, the report and the MLflow mirror read
+nothing else to find results, so earlier versions of the study cannot leak into them.
+"""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from oodsweep.core.errors import InputError
+from oodsweep.core.schema import Schema
+from oodsweep.core.store import Store, write_atomically
+
+FORMAT = 1
+MANIFEST_FILE = "manifest.json"
+
+Number = int | float
+TrialState = Literal["running", "complete", "pruned", "failed"]
+Metric = Literal["accuracy", "macro_f1", "f1", "exact_match"]
+
+
+class SplitRecord(Schema):
+    digest: str
+    """Opens the rows, with `Store.read_examples`."""
+    rows: int
+    labels: dict[str, int] = {}
+
+
+class PairingRecord(Schema):
+    """An ID set and an OOD set that it is tested against."""
+
+    id: str
+    ood: str
+    data: str
+    """The split that stands for the OOD set: a key of `Manifest.splits`."""
+    collapse: dict[str, str] = {}
+    """Predicted classes that count as another label on this set, as on HANS."""
+
+
+class Range(Schema):
+    low: Number
+    high: Number
+    log: bool = False
+
+
+class TrialRecord(Schema):
+    number: int
+    """The trial's number in its Optuna study."""
+    key: str
+    params: dict[str, Number]
+    """The searched hyperparameters."""
+    state: TrialState
+    dev_score: float | None = None
+    """The study's metric on ID dev in percent; in a detection study, the ID dev loss."""
+    seconds: float | None = None
+    error: str | None = None
+
+
+class OutputRecord(Schema):
+    """Per-example outputs of one pass of a cell's model over one split.
+
+    | `probe` | Columns |
+    |---|---|
+    | `prediction` | `prediction`: a class name or an answer |
+    | `logits` | `logits`, `features`: the classifier's output and input, as matrices |
+    | `features` | `features`: mean-pooled hidden states, as a matrix |
+    | `masked_loss` | `loss` |
+    | `reconstruction` | `mse`, `ce`: means over tokens at `t`; `tokens`: their number |
+    | `restoration` | `token`, `restored`: lists of token strings at `t`, without special tokens |
+    | `vocabulary` | `token`: lists of token strings, without special tokens |
+    | `generation` | `text`; `nll` (summed) and `tokens` under the judge; the same for the split's
+    own text as `real_text`, `real_nll`, `real_tokens`. One row a sample, not an example |
+    """
+
+    probe: str
+    data: str
+    """A key of `Manifest.splits`."""
+    s: int | None = None
+    t: int | None = None
+    file: str
+    """Opens with `Store.read_columns`."""
+
+
+class TermRecord(Schema):
+    signal: str
+    """A key of `CellRecord.signals`."""
+    weight: float
+
+
+class VariantRecord(Schema):
+    """One setting of a detector: a weighted sum of a cell's signals."""
+
+    detector: str
+    s: int | None = None
+    t: int | None = None
+    lam: float | None = None
+    terms: list[TermRecord]
+    standardise: bool = False
+    """Whether each term is standardised on ID dev before it is weighted."""
+
+
+class CellRecord(Schema):
+    name: str
+    """Unique, and the name of the cell's Optuna study."""
+    id: str
+    model: str
+    """The model's display name; `none` for detectors without one."""
+    checkpoint: str | None = None
+    revision: str | None = None
+    parameters: int | None = None
+    method: str
+    series: str
+    """The display name of the model with this method."""
+    size: int
+    seed: int
+    noise: str | None = None
+    beta: tuple[float, float] | None = None
+    dev_rows: int = 0
+    settings: dict[str, Number] = {}
+    """The training settings, which a trial's `params` override."""
+    space: dict[str, list[Number] | Range] = {}
+    budget: int = 0
+    state: Literal["pending", "done", "failed"] = "pending"
+    error: str | None = None
+    trials: list[TrialRecord] = []
+    winner: int | None = None
+    """The `number` of the best trial. It and the three below are set once the cell is done."""
+    outputs: list[OutputRecord] = []
+    signals: dict[str, dict[str, str]] = {}
+    """Signal, then split, to a store file with the column `score`, where higher means OOD."""
+    variants: list[VariantRecord] = []
+
+    @property
+    def best(self) -> TrialRecord | None:
+        return next((trial for trial in self.trials if trial.number == self.winner), None)
+
+
+class DetectionRecord(Schema):
+    """What calibration and the report need to know of a detection study."""
+
+    ood_dev: str | None = None
+    """The split that settings are chosen with: a key of `Manifest.splits`."""
+    acceptance: float = 95.0
+    """The percentage of ID dev that the threshold accepts."""
+    ensemble: bool = False
+    score: Literal["mse+ce", "ce"] = "mse+ce"
+    """What counts as the reconstruction loss."""
+    quote_paper: bool = False
+    """Whether the report shows the diffusion paper's published numbers beside its own."""
+
+
+class Manifest(Schema):
+    format: int = FORMAT
+    name: str
+    kind: Literal["efficiency", "detection"]
+    task: Literal["classification", "qa"] = "classification"
+    metric: Metric | None = None
+    baseline: str | None = None
+    """The series that others are compared with, in an efficiency study."""
+    axes: Literal["logit", "probit"] = "logit"
+    detection: DetectionRecord | None = None
+    store: str = "store"
+    """A URI, or a path from the run folder."""
+    splits: dict[str, SplitRecord]
+    """By `<set>/<split>`. Every ID set has `train`, `dev` and `test`."""
+    pairings: list[PairingRecord]
+    cells: list[CellRecord]
+    notes: list[str] = []
+    """How the data was read, and other choices made for the user."""
+    warnings: list[str] = []
+    study: dict[str, Any] = {}
+    """The resolved study file."""
+    versions: dict[str, str] = {}
+
+    @classmethod
+    def load(cls, folder: Path) -> "Manifest":
+        try:
+            content = json.loads((folder / MANIFEST_FILE).read_bytes())
+            if content["format"] > FORMAT:
+                raise InputError(
+                    f"{folder} has format {content['format']}, and this version of oodsweep "
+                    f"reads up to {FORMAT}. Upgrade oodsweep."
+                )
+            return cls.model_validate(content)
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{folder} is not a run folder: it has no {MANIFEST_FILE}.") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder / MANIFEST_FILE} is not an oodsweep manifest.") from error
+
+    def save(self, folder: Path) -> None:
+        write_atomically(folder / MANIFEST_FILE, self.model_dump_json().encode())
+
+    def open_store(self, folder: Path) -> Store:
+        return Store(self.store if "://" in self.store else folder / self.store)

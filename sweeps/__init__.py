@@ -1,0 +1,1 @@
+"""Study files, planning, search, the Ray runner, tracking and the command line."""
