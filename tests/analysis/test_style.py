@@ -1,0 +1,41 @@
+import io
+
+import matplotlib as mpl
+import pytest
+
+from oodsweep.analysis.style import new_figure, series_styles
+
+AWKWARD = r"$\nosuchcommand$"
+
+
+def test_text_stays_text_and_fonts_are_truetype():
+    before = dict(mpl.rcParams)
+    figure = new_figure(4, 3)
+    axes = figure.subplots()
+    axes.plot([1, 2], [1, 1000], label=AWKWARD)
+    axes.set(title=AWKWARD, xlabel=AWKWARD, yscale="log")
+    axes.set_xticks([1, 2], [AWKWARD, "b"])
+    axes.legend()
+    pdf = io.BytesIO()
+    figure.savefig(pdf, format="pdf")
+    assert b"FontFile2" in pdf.getvalue()
+    assert b"Type3" not in pdf.getvalue()
+    assert "1,000" in [label.get_text() for label in axes.get_yticklabels()]
+    assert dict(mpl.rcParams) == before
+
+
+@pytest.mark.parametrize("owner", ["figure", "axes"])
+def test_a_leading_underscore_reaches_the_legend(owner):
+    figure = new_figure(4, 3)
+    axes = figure.subplots()
+    axes.plot([0, 1], label="_mine")
+    axes.plot([0, 1])
+    axes.errorbar([0], [0], [1], label="bars")
+    legend = (figure if owner == "figure" else axes).legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["_mine", "bars"]
+
+
+def test_many_series_all_differ_and_repeats_do_not_count():
+    styles = series_styles([str(number) for number in range(72)])
+    assert len({(style["color"], style["marker"]) for style in styles.values()}) == 72
+    assert series_styles(["a", "a", "b"]) == series_styles(["a", "b"])
