@@ -1,0 +1,19 @@
+"""Choosing each detector's setting, the ensemble and the threshold, on dev data alone."""
+
+from oodsweep.core.calibration.calibrated import BASELINES, ENSEMBLE, Calibrated, Member, Term
+from oodsweep.core.calibration.selection import calibrate
+from oodsweep.core.calibration.setting import Setting
+from oodsweep.core.calibration.signals import ScoreError, Signals, ood_dev_split
+
+__all__ = [
+    "BASELINES",
+    "ENSEMBLE",
+    "Calibrated",
+    "Member",
+    "ScoreError",
+    "Setting",
+    "Signals",
+    "Term",
+    "calibrate",
+    "ood_dev_split",
+]

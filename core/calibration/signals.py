@@ -1,0 +1,73 @@
+"""Stored per-example scores, checked as they are read."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from oodsweep.core.errors import OodsweepError
+from oodsweep.core.manifest import Manifest
+from oodsweep.core.store import Store
+
+SignalKey = tuple[str, str]
+"""A cell's name, and a key of its `signals`."""
+
+
+class ScoreError(OodsweepError):
+    """Stored scores are missing or unusable, so no number can be given for them."""
+
+
+class Signals:
+    """The signals of a run's cells, on any split."""
+
+    def __init__(self, manifest: Manifest, store: Store) -> None:
+        self._splits = manifest.splits
+        self._files = {cell.name: cell.signals for cell in manifest.cells}
+        self._column = lru_cache(maxsize=1024)(
+            lambda file: store.read_columns(file)["score"].astype(np.float64)
+        )
+
+    def read(self, key: SignalKey, split: str) -> np.ndarray:
+        """One finite score for each row of the split."""
+        cell, signal = key
+        subject = f"The scores '{signal}' of {cell} on {split}"
+        try:
+            scores = self._column(self._files[cell][signal][split])
+        except (KeyError, FileNotFoundError):
+            raise ScoreError(f"{subject} are not in the store. Run the study again.") from None
+        rows = self._splits[split].rows
+        if scores.shape != (rows,):
+            raise ScoreError(f"{subject} have {len(scores)} rows, and the split has {rows}.")
+        if not rows:
+            raise ScoreError(f"{subject} are empty: the split has no rows.")
+        if bad := np.count_nonzero(~np.isfinite(scores)):
+            raise ScoreError(f"{subject} are not finite in {bad} of {rows} rows.")
+        scores.flags.writeable = False  # It is shared through the cache.
+        return scores
+
+
+class DevSignals:
+    """The signals of one ID set on its dev split and on `ood_dev`: all that calibration sees."""
+
+    def __init__(self, manifest: Manifest, store: Store, id_set: str) -> None:
+        self._signals = Signals(manifest, store)
+        self._id_dev = f"{id_set}/dev"
+        self._ood_dev = ood_dev_split(manifest, id_set)
+        tested = {pairing.data for pairing in manifest.pairings if pairing.id == id_set}
+        if self._ood_dev in {self._id_dev, f"{id_set}/test", *tested}:
+            raise ScoreError(
+                f"{self._ood_dev} cannot be ood_dev for {id_set}: it is also ID data or test data."
+            )
+
+    def id_dev(self, keys: list[SignalKey]) -> dict[SignalKey, np.ndarray]:
+        return {key: self._signals.read(key, self._id_dev) for key in keys}
+
+    def ood_dev(self, keys: list[SignalKey]) -> dict[SignalKey, np.ndarray] | None:
+        if self._ood_dev is None:
+            return None
+        return {key: self._signals.read(key, self._ood_dev) for key in keys}
+
+
+def ood_dev_split(manifest: Manifest, id_set: str) -> str | None:
+    """The split that an ID set's settings are chosen with, if the study has one."""
+    name = manifest.detection.ood_dev if manifest.detection else None
+    return name.replace("{id}", id_set) if name else None
