@@ -1,0 +1,122 @@
+"""The data sets of both papers by name, each with the paper's preparation."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from oodsweep.core.data import demo
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.hub import Remote
+from oodsweep.core.data.preparation import balanced_by_stars, mrqa_subset, paragraphs_only
+from oodsweep.core.data.table import Remarks, Table
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Where a set is, and what is done to it there or in the user's copy."""
+
+    hub: Mapping[str, tuple[Remote, ...]] = field(default_factory=dict)
+    """What makes up each split."""
+    detection: Mapping[str, tuple[Remote, ...]] = field(default_factory=dict)
+    """The splits that the diffusion paper takes from elsewhere."""
+    ood: tuple[str, ...] = ("test",)
+    """The splits that stand for the set as OOD in an efficiency study."""
+    text: str | None = None
+    label: str | None = None
+    """The columns to use where they exist; otherwise they are inferred."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """Class names for the labels that copies of the set use."""
+    filters: tuple[Callable[[Table], Table], ...] = ()
+    divide: Callable[[dict[str, Examples], Remarks], dict[str, Examples]] | None = None
+    """Makes the splits from the rows of all that are given."""
+    bundled: Callable[[Remarks], dict[str, Examples]] | None = None
+    """Makes the splits from what is installed."""
+
+
+def _hub(
+    repository: str, config: str | None = None, *, files: str | None = None, **splits: str
+) -> dict[str, tuple[Remote, ...]]:
+    return {
+        split: tuple(
+            Remote(repository, name, config, files=files and files.format(split=name))
+            for name in names.split("+")
+        )
+        for split, names in splits.items()
+    }
+
+
+def _converted(repository: str, config: str, **splits: str) -> dict[str, tuple[Remote, ...]]:
+    """The hub's Parquet copy of a set that has only a loading script."""
+    return {
+        split: (replace(remote, revision="refs/convert/parquet"),)
+        for split, (remote,) in _hub(
+            repository, files=f"{config}/{{split}}/*.parquet", **splits
+        ).items()
+    }
+
+
+def _mrqa(subset: str, **splits: str) -> Entry:
+    files = "plain_text/{split}-*.parquet"
+    return Entry(_hub("mrqa-workshop/mrqa", files=files, **splits), filters=(mrqa_subset(subset),))
+
+
+def _squadshifts(config: str) -> Entry:
+    return Entry(_converted("ludwigschmidt/squadshifts", config, test="test"))
+
+
+_SENTIMENT = {"0": "negative", "neg": "negative", "1": "positive", "pos": "positive"}
+_NLI = {"0": "entailment", "1": "neutral", "2": "contradiction"}
+_TWO_WAY = {"0": "entailment", "1": "non-entailment", "not_entailment": "non-entailment"}
+_SST2 = Entry(
+    _hub("SetFit/sst2", train="train", dev="validation", test="test"),
+    ood=("train", "test"),
+    names=_SENTIMENT,
+)
+_AMAZON = Remote(
+    "McAuley-Lab/Amazon-Reviews-2023",
+    "train",
+    files="raw/review_categories/Movies_and_TV.jsonl",
+    first=1_000_000,
+)
+_QUESTIONS = _mrqa("NaturalQuestionsShort", train="train", test="validation")
+
+CATALOGUE: dict[str, Entry] = {
+    "sst2": replace(_SST2, detection=_hub("stanfordnlp/sst2", train="train")),
+    "sst2-sentences": _SST2,
+    "imdb": Entry(_hub("stanfordnlp/imdb", train="train", test="test"), names=_SENTIMENT),
+    "amazon": Entry({"train": (_AMAZON,)}, divide=balanced_by_stars),
+    "mnli": Entry(
+        _hub("nyu-mll/glue", "mnli", train="train", test="validation_matched"),
+        detection=_hub("nyu-mll/glue", "mnli", ood="test_matched+test_mismatched"),
+        names=_NLI,
+    ),
+    "snli": Entry(
+        _hub("stanfordnlp/snli", train="train", dev="validation", test="test"), names=_NLI
+    ),
+    "mednli": Entry(ood=("train",)),
+    "hans": Entry(_converted("jhu-cogsci/hans", "plain_text", test="validation"), names=_TWO_WAY),
+    "rte": Entry(
+        _hub("nyu-mll/glue", "rte", train="train", test="validation"),
+        detection=_hub("nyu-mll/glue", "rte", ood="test"),
+        names=_TWO_WAY,
+    ),
+    "trec": Entry(_converted("CogComp/trec", "default", train="train", test="test")),
+    "20ng": Entry(_hub("SetFit/20_newsgroups", train="train", test="test"), label="label_text"),
+    "wmt16": Entry(
+        _hub("wmt/wmt16", "de-en", files="de-en/{split}-*.parquet", test="test"),
+        text="translation.en",
+    ),
+    "multi30k": Entry(_hub("bentrevett/multi30k", files="{split}.jsonl", test="test"), text="en"),
+    "squad": Entry(_hub("rajpurkar/squad", train="train", test="validation")),
+    "naturalquestions": replace(_QUESTIONS, filters=(*_QUESTIONS.filters, paragraphs_only)),
+    "triviaqa": _mrqa("TriviaQA-web", train="train", test="validation"),
+    "bioasq": replace(_mrqa("BioASQ", test="test"), ood=("train", "dev", "test")),
+    "squadshifts-wiki": _squadshifts("new_wiki"),
+    "squadshifts-nyt": _squadshifts("nyt"),
+    "squadshifts-amazon": _squadshifts("amazon"),
+    "squadshifts-reddit": _squadshifts("reddit"),
+    "demo-sentences": Entry(bundled=partial(demo.reviews, "rotten_tomatoes")),
+    "demo-imdb": Entry(bundled=partial(demo.reviews, "imdb")),
+    "demo-python": Entry(bundled=demo.python_prose),
+    "demo-licences": Entry(bundled=demo.licence_prose),
+}

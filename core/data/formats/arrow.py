@@ -1,0 +1,74 @@
+"""Parquet files and the data sets of the `datasets` library."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from oodsweep.core.data.formats.records import records_table
+from oodsweep.core.data.parts import Part
+from oodsweep.core.data.table import Remarks, Table
+
+# MRQA's token lists are most of its size, and no use here.
+_UNUSED = {"context_tokens", "question_tokens", "__index_level_0__"}
+
+
+def read_parquet(content: bytes, remarks: Remarks) -> Table:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise remarks.error(f"the Parquet file cannot be read: {error}") from None
+    recorded = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
+    features = recorded.get("info", {}).get("features", {})
+    classes = {
+        column: feature["names"]
+        for column, feature in features.items()
+        if isinstance(feature, dict) and "names" in feature
+    }
+    return _table(table, classes, remarks)
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    marks = [["dataset_dict.json"], ["state.json", "dataset_info.json"]]
+    return any(all((folder / name).is_file() for name in names) for names in marks)
+
+
+def read_saved_dataset(folder: Path, part: Part, remarks: Remarks) -> list[Table]:
+    """A folder written by `save_to_disk`."""
+    import datasets
+
+    try:
+        saved = datasets.load_from_disk(str(folder))
+    except (OSError, ValueError, KeyError) as error:
+        raise remarks.error(f"the saved data set cannot be read: {error}") from None
+    if isinstance(saved, datasets.Dataset):
+        return [dataset_table(saved, remarks)]
+    chosen = part.choose([str(name) for name in saved], "split", remarks)
+    return [dataset_table(saved[name], remarks) for name in chosen]
+
+
+def dataset_table(dataset: Any, remarks: Remarks) -> Table:
+    """A `datasets.Dataset`, with class numbers turned into their names."""
+    classes = {
+        column: feature.names
+        for column, feature in dataset.features.items()
+        if hasattr(feature, "names")
+    }
+    return _table(dataset.with_format("arrow")[:], classes, remarks)
+
+
+def _table(table: Any, classes: dict[str, list[str]], remarks: Remarks) -> Table:
+    import pyarrow
+
+    table = table.select([name for name in table.column_names if name not in _UNUSED])
+    if any(pyarrow.types.is_nested(column.type) for column in table.schema):
+        columns = records_table(table.to_pylist(), remarks).columns
+    else:
+        columns = table.to_pydict()
+    for column in classes.keys() & columns.keys():
+        # The library's convention: -1 is a row without a label.
+        names = dict(enumerate(classes[column])) | {-1: None}
+        columns[column] = [names.get(number, number) for number in columns[column]]
+    return Table(columns, remarks)

@@ -1,0 +1,144 @@
+"""Several files as one split: shards, a file for each class, or a folder for each class."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from oodsweep.core.data.formats.arrow import is_saved_dataset, read_saved_dataset
+from oodsweep.core.data.formats.decoding import decode, read_bytes
+from oodsweep.core.data.formats.files import STRUCTURED_SUFFIXES, plain_name, read_file
+from oodsweep.core.data.locations import Location, children, files_under
+from oodsweep.core.data.names import SPLIT_NAMES, counted, listed
+from oodsweep.core.data.parts import Part
+from oodsweep.core.data.spec import DataSpec
+from oodsweep.core.data.table import Remarks, Table
+
+FILENAME = "filename"
+_PAPERWORK = re.compile(r"(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
+
+
+def read_paths(
+    paths: tuple[str, ...], split: str | None, spec: DataSpec, remarks: Remarks
+) -> list[Table]:
+    """The tables that a split's paths hold."""
+    tables: list[Table] = []
+    files: dict[tuple[Path, str | None], Part] = {}
+    for location in map(Location.parse, paths):
+        for path in location.matches():
+            part = Part(location.part, split)
+            here = _about(path, remarks)
+            if not path.is_dir():
+                files[path, part.name] = part
+            elif is_saved_dataset(path):
+                tables += map(part.rows, read_saved_dataset(path, part, here))
+            else:
+                files |= {(file, part.name): replace(part) for file in _listing(path, part, here)}
+    names = [path for path, _ in files]
+    if names and (spec.format == "documents" or (not spec.format and _are_documents(names))):
+        return [*tables, _documents(names, spec, remarks)]
+    read = [
+        (path, part.rows(table))
+        for (path, _), part in files.items()
+        for table in read_file(path, part, spec, _about(path, remarks))
+    ]
+    return tables + _with_file_labels(read, spec, remarks)
+
+
+def _about(path: Path, remarks: Remarks) -> Remarks:
+    return remarks.about(f"{remarks.subject} ({path.name})" if remarks.subject else path.name)
+
+
+def _listing(folder: Path, part: Part, remarks: Remarks) -> list[Path]:
+    inside = children(folder)
+    folders = [path for path in inside if path.is_dir()]
+    kept = folders or [path for path in inside if not _PAPERWORK.fullmatch(path.name)]
+    if skipped := sorted(set(inside) - set(kept)):
+        remarks.note(f"skipped {listed(path.name for path in skipped)} in the folder.")
+    if not kept:
+        raise remarks.error("the folder is empty.")
+    splits = {path: _split_in(path.name) or path.name for path in kept}
+    if part.name in splits.values() or len(set(splits.values()) & set(SPLIT_NAMES)) > 1:
+        chosen = part.choose(list(dict.fromkeys(splits.values())), "split", remarks)
+        return [
+            file
+            for path in kept
+            if splits[path] in chosen
+            for file in (_listing(path, Part(), remarks) if path.is_dir() else [path])
+        ]
+    return [file for path in kept for file in files_under(path)]
+
+
+def _split_in(name: str) -> str | None:
+    return next((word for word in re.split(r"[\W_]+", name.lower()) if word in SPLIT_NAMES), None)
+
+
+def _are_documents(files: list[Path]) -> bool:
+    """Whether these are many small files of one text each."""
+    if len(files) < 2 or any(plain_name(f).suffix.lower() in STRUCTURED_SUFFIXES for f in files):
+        return False
+    folders = {file.parent.name for file in files}
+    by_class = 1 < len(folders) < len(files) and not folders <= set(SPLIT_NAMES)
+    return by_class or len(files) > 200 or all(file.name[0].isdigit() for file in files)
+
+
+def _documents(files: list[Path], spec: DataSpec, remarks: Remarks) -> Table:
+    texts, recoded = [], 0
+    for file in files:
+        aside = Remarks(_about(file, remarks).subject)
+        texts.append(decode(read_bytes(file, aside), spec.encoding, aside))
+        recoded += bool(aside.notes or aside.warnings)
+    remarks.note(f"{counted(len(files), 'file')} of one text each; `format: lines` reads lines.")
+    if recoded:
+        remarks.note(f"{counted(recoded, 'file')} not in UTF-8, read as Windows-1252.")
+    columns: dict[str, list[str | None]] = {"text": [*texts]}
+    folders = _class_folders(files)
+    if spec.label == FILENAME:
+        columns[FILENAME] = [plain_name(file).stem for file in files]
+    elif len(set(folders)) > 1:
+        remarks.note("each text's folder is its label.")
+        # IMDb keeps its unlabelled reviews in `unsup`.
+        columns["label"] = [None if name == "unsup" else name for name in folders]
+    return Table(columns, remarks)
+
+
+def _class_folders(files: list[Path]) -> list[str]:
+    """For each file, the first folder below the common one that is not a split's."""
+    folders = [file.absolute().parent for file in files]
+    depth = len(Path(os.path.commonpath(set(folders))).parts)
+    return [
+        next((name for name in folder.parts[depth:] if name not in SPLIT_NAMES), "")
+        for folder in folders
+    ]
+
+
+def _with_file_labels(
+    read: list[tuple[Path, Table]], spec: DataSpec, remarks: Remarks
+) -> list[Table]:
+    """Files that hold only text are labelled by the words in which their names differ."""
+    tables = [table for _, table in read]
+    asked = spec.label == FILENAME and not any(table.named([FILENAME]) for table in tables)
+    if not asked and (len(read) < 2 or spec.label or any(len(t.columns) > 1 for t in tables)):
+        return tables
+    files = [path for path, _ in read]
+    labels = _class_folders(files)
+    if len(set(labels)) == 1:
+        labels = _differences([plain_name(path).name for path in files])
+    if not asked and any(not x or re.search(r"\d", x) or _split_in(x) for x in labels):
+        remarks.note(f"file names are not taken as labels; `label: {FILENAME}` takes them.")
+        return tables
+    remarks.note(f"labelled by file: {listed(dict.fromkeys(labels))}.")
+    column = FILENAME if asked else "label"
+    return [
+        Table(table.columns | {column: [label] * len(table)}, table.remarks)
+        for table, label in zip(tables, labels, strict=True)
+    ]
+
+
+def _differences(names: list[str]) -> list[str]:
+    """Each name without the dotted parts that all of them have."""
+    parts = [name.split(".") for name in names]
+    shared = set.intersection(*map(set, parts))
+    return [
+        ".".join([word for word in words if word not in shared] or words[:1]) for words in parts
+    ]

@@ -1,0 +1,155 @@
+"""JSON and JSON Lines: arrays, objects of columns or splits, SQuAD and MRQA."""
+
+import json
+import re
+from typing import Any
+
+from oodsweep.core.data.columns import has_known_name
+from oodsweep.core.data.formats.decoding import split_lines
+from oodsweep.core.data.formats.grid import grid_table
+from oodsweep.core.data.names import SPLIT_NAMES, counted
+from oodsweep.core.data.parts import Part
+from oodsweep.core.data.spec import DataSpec
+from oodsweep.core.data.table import MAX_COLUMNS, Remarks, Table
+
+_START = re.compile(r'\s*(\{\s*"[^\n]*?"\s*:|\[\s*(\{\s*"|\[\s*["\d]|"))')
+_SPACE = re.compile(r"\s*")
+# What belongs to an answer stays in one piece; other nested objects become dotted columns.
+_KEPT_WHOLE = {"answer", "answers", "detected_answers"}
+
+
+def is_json(text: str) -> bool:
+    return _START.match(text[:10_000]) is not None
+
+
+def read_json(text: str, part: Part, spec: DataSpec, remarks: Remarks) -> Table:
+    try:
+        values = _values(text, remarks)
+        return _table(values[0] if len(values) == 1 else values, part, spec, remarks)
+    except RecursionError:
+        raise remarks.error("the JSON is nested too deeply.") from None
+
+
+def records_table(records: list[Any], remarks: Remarks) -> Table:
+    """One row for each object, or for each question in it."""
+    columns: dict[str, list[Any]] = {}
+    rows = [row for record in records for row in _rows(record, remarks)]
+    for index, row in enumerate(rows):
+        for key, value in row.items():
+            if key not in columns:
+                if len(columns) == MAX_COLUMNS:
+                    raise remarks.error(f"the records have more than {MAX_COLUMNS:,} keys.")
+                columns[key] = [None] * len(rows)
+            columns[key][index] = value
+    return Table(columns, remarks)
+
+
+def _values(text: str, remarks: Remarks) -> list[Any]:
+    """Every JSON value of the text: one for JSON, one a line for JSON Lines."""
+    decoder, values, position = json.JSONDecoder(strict=False), [], 0
+    while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        if text[position] == "\ufeff":
+            position += 1
+            continue
+        try:
+            value, position = decoder.raw_decode(text, position)
+        except ValueError as error:
+            line = len(split_lines(text[: getattr(error, "pos", position)] + " "))
+            raise remarks.error(
+                f"line {line} is not valid JSON: {getattr(error, 'msg', error)}. "
+                "If this is plain text, set `format: lines`."
+            ) from None
+        values.append(value)
+    return values
+
+
+def _table(value: Any, part: Part, spec: DataSpec, remarks: Remarks) -> Table:
+    if isinstance(value, dict):
+        return _object_table(value, part, spec, remarks)
+    items = value if isinstance(value, list) else [value]
+    if items and isinstance(items[0], dict) and list(items[0]) == ["header"]:
+        items = items[1:]
+    kept = [item for item in items if item is not None and item != {}]
+    if empty := len(items) - len(kept):
+        remarks.note(f"skipped {counted(empty, 'empty record')}.")
+    if all(isinstance(item, str) for item in kept):
+        return Table({"text": kept}, remarks)
+    if all(isinstance(item, list) for item in kept):
+        cells = [["" if cell is None else str(cell) for cell in item] for item in kept]
+        return grid_table(cells, spec, remarks)
+    return records_table(kept, remarks)
+
+
+def _object_table(value: dict[str, Any], part: Part, spec: DataSpec, remarks: Remarks) -> Table:
+    nested = {key: item for key, item in value.items() if isinstance(item, list | dict)}
+    of_rows = [
+        key
+        for key, item in nested.items()
+        if isinstance(item, list) and item and isinstance(item[0], list | dict)
+    ]
+    if any(key in value and key not in nested for key in ("text", "context", "question")):
+        return records_table([value], remarks)
+    if part.name in nested or any(key.lower() in SPLIT_NAMES for key in nested):
+        keys = part.choose(list(nested), "key", remarks)
+    elif {"columns", "data"} <= set(nested):
+        return _table([value["columns"], *value["data"]], part, spec, remarks)
+    elif len(nested) == len(value) and (by_position := _by_position(value)) is not None:
+        return _table(by_position, part, spec, remarks)
+    elif of_rows or len(nested) == len(value) == 1:
+        keys = part.choose(of_rows or list(nested), "key", remarks)
+    else:
+        return records_table([value], remarks)
+    tables = [_table(value[key], part, spec, remarks) for key in keys]
+    names = dict.fromkeys(name for table in tables for name in table.columns)
+    return Table(
+        {
+            name: [
+                cell for table in tables for cell in table.columns.get(name, [None] * len(table))
+            ]
+            for name in names
+        },
+        remarks,
+    )
+
+
+def _by_position(value: dict[str, Any]) -> list[Any] | None:
+    """The records of an object of columns, of records by id, or of texts by class."""
+    items = list(value.values())
+    if any(map(has_known_name, value)) and len({len(item) for item in items}) == 1:
+        if all(isinstance(item, dict) for item in items):
+            return [{key: item.get(row) for key, item in value.items()} for row in items[0]]
+        if all(isinstance(item, list) for item in items):
+            return [dict(zip(value, row, strict=True)) for row in zip(*items, strict=True)]
+    if len(items) > 1 and all(isinstance(item, dict) for item in items):
+        return items
+    texts = all(isinstance(item, list) and all(isinstance(x, str) for x in item) for item in items)
+    if len(items) > 1 and texts and not any(map(has_known_name, value)):
+        return [{"text": text, "label": key} for key, item in value.items() for text in item]
+    return None
+
+
+def _rows(record: Any, remarks: Remarks) -> list[dict[str, Any]]:
+    if not isinstance(record, dict):
+        raise remarks.error(f"a record is not an object like the others: {str(record)[:40]}.")
+    if isinstance(record.get("paragraphs"), list):
+        title = {"title": record.get("title")}
+        return [title | row for item in record["paragraphs"] for row in _rows(item, remarks)]
+    if isinstance(record.get("qas"), list):
+        questions = [row for item in record["qas"] for row in _rows(item, remarks)]
+        return [row | {"context": record.get("context")} for row in questions]
+    passages = record.get("ctxs")
+    if isinstance(passages, list) and len(passages) == 1 and isinstance(passages[0], dict):
+        record = record | {"context": passages[0].get("text")}
+    return [_flat(record)]
+
+
+def _flat(record: dict[str, Any]) -> dict[str, Any]:
+    if not any(isinstance(value, dict) for value in record.values()):
+        return record
+    flat = {}
+    for key, value in record.items():
+        if isinstance(value, dict) and key not in _KEPT_WHOLE:
+            flat |= {f"{key}.{inner}": item for inner, item in _flat(value).items()}
+        else:
+            flat[key] = value
+    return flat

@@ -1,0 +1,44 @@
+"""How the labels of one set meet the classes of another: by name, never by position."""
+
+from collections.abc import Sequence
+
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.names import bare, is_number, listed
+from oodsweep.core.errors import InputError
+
+_NLI = {"entailment", "neutral", "contradiction"}
+
+
+def class_names(examples: Examples) -> tuple[str, ...]:
+    return tuple(sorted({label for label in examples.label or () if label is not None}))
+
+
+def match_labels(
+    classes: Sequence[str], examples: Examples, *, id_name: str, name: str
+) -> dict[str, str]:
+    """Checks that a model with these classes can be scored on the examples.
+
+    Returns the predictions that count as another label: on two-class NLI, neutral and
+    contradiction count as non-entailment (McCoy et al. 2019).
+    """
+    labels = class_names(examples)
+    if not labels:
+        raise InputError(f"{name} has no labels to score {id_name}'s classes on. Set `label`.")
+    both = f"{name} has the labels {listed(labels)}, and {id_name} is trained on {listed(classes)}"
+    unknown = [label for label in labels if label not in classes]
+    if not unknown:
+        # 1 is "positive" on a scale of two, and "neutral" on a scale of three.
+        fewer = 1 < len(labels) < len(classes) <= 5
+        if fewer and name != id_name and all(map(is_number, classes)):
+            raise InputError(
+                f"{both}. Numbers on different scales need not mean the same: name the classes of "
+                f"both with `labels`, as in `labels: {{{labels[0]}: NAME, ...}}`."
+            )
+        return {}
+    two_way = len(unknown) == 1 and bare(unknown[0]) in {"nonentailment", "notentailment"}
+    if two_way and set(classes) == _NLI and set(labels) <= {"entailment", *unknown}:
+        return {"neutral": unknown[0], "contradiction": unknown[0]}
+    raise InputError(
+        f"{both}, so {listed(unknown)} cannot be scored. Rename with `labels` in the data entry, "
+        f"as in `labels: {{{unknown[0]}: NAME, ...}}`; labels that it leaves out are dropped."
+    )

@@ -1,0 +1,66 @@
+"""Paths as a study gives them: a file, a folder or a glob, and perhaps a part of it."""
+
+import glob
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from oodsweep.core.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Location:
+    """`PATH` or `PATH#PART`, where a part is a key, a sheet, a split or `column=value`."""
+
+    pattern: Path
+    part: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Location":
+        whole = Path(text).expanduser()
+        path, mark, part = str(whole).rpartition("#")
+        if mark and not _matches(whole) and _matches(Path(path)):
+            return cls(Path(path), part)
+        return cls(whole)
+
+    def matches(self) -> list[Path]:
+        """The files and folders that the path names, in a fixed order."""
+        if found := _matches(self.pattern):
+            return found
+        parent = self.pattern.parent
+        near = [path.name for path in children(parent)] if parent.is_dir() else []
+        hint = suggest(self.pattern.name, near) if near else ""
+        hint = f" {hint}" if hint.startswith("Did") else ""
+        raise InputError(f"No file matches {os.path.normpath(self.pattern)}.{hint}")
+
+    def files(self) -> list[Path]:
+        return [file for path in self.matches() for file in files_under(path)]
+
+
+def children(folder: Path) -> list[Path]:
+    """What a folder holds, without hidden files and the litter of file managers."""
+    return sorted(path for path in folder.iterdir() if _visible(path))
+
+
+def files_under(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return [file for child in children(path) for file in files_under(child)]
+
+
+def _visible(path: Path) -> bool:
+    litter = path.name.lower() in {"thumbs.db", "desktop.ini", "__macosx"}
+    return not litter and not path.name.startswith((".", "~$"))
+
+
+def _matches(pattern: Path) -> list[Path]:
+    if os.path.exists(pattern):  # noqa: PTH110 (Path.exists raises for a name that is too long)
+        return [pattern]
+    # A folder that exists is taken literally, even with brackets in its name.
+    root = next((parent for parent in pattern.parents if os.path.isdir(parent)), None)  # noqa: PTH112
+    if root is None:
+        return []
+    names = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    found = {root / name for name in names if _visible(Path(name))}
+    # `**` matches a folder and the files in it, which must not be read twice.
+    return sorted(found - {parent for path in found for parent in path.parents})

@@ -1,0 +1,53 @@
+"""When two spellings are the same label, column, split or text."""
+
+import re
+import unicodedata
+from typing import Any
+
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "dev": "dev",
+    "development": "dev",
+    "val": "dev",
+    "valid": "dev",
+    "validation": "dev",
+    "test": "test",
+    "testing": "test",
+}
+
+_DECIMAL = re.compile(r"([+-]?)0*(\d+)(?:[.,](\d*?)0*)?")
+_NOT_A_WORD = re.compile(r"[\W_]+")
+_INVISIBLE = str.maketrans({"\u200b": None, "\ufeff": None, "\u2212": "-"})
+
+
+def label_name(value: Any) -> str | None:
+    """The one spelling of a label: `1.0` is `1`, and ` Spam` is `spam`. None if it is empty."""
+    if value is None or value != value:
+        return None
+    name = " ".join(unicodedata.normalize("NFC", str(value)).translate(_INVISIBLE).lower().split())
+    # Only a zero fraction goes: 1.1 and 1.10 can be two sections of a taxonomy.
+    if (number := _DECIMAL.fullmatch(name)) and not number[3]:
+        return str(int(number[1] + number[2])) if len(name) < 20 else name
+    return name or None
+
+
+def is_number(text: str) -> bool:
+    return _DECIMAL.fullmatch(text) is not None
+
+
+def bare(text: str) -> str:
+    """The letters and digits of a text or a column name, in lower case."""
+    return _NOT_A_WORD.sub("", unicodedata.normalize("NFKD", text).casefold())
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 row`, `2,000 rows`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Any, most: int = 12) -> str:
+    """Quoted names for a message, cut short if there are many."""
+    items = [f"'{str(name)[:40]}'" for name in names]
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more

@@ -1,0 +1,87 @@
+"""What the sample-efficiency paper does to Amazon and MRQA (its appendix A)."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.names import counted, listed
+from oodsweep.core.data.reading import renamed
+from oodsweep.core.data.sampling import DATA_SEED, shuffled
+from oodsweep.core.data.table import Remarks, Table
+
+AMAZON_SIZES = {"train": 25_000, "dev": 10_000, "test": 10_000}
+_STARS = {"1": "negative", "2": "negative", "3": None, "4": "positive", "5": "positive"}
+_NOT_A_PARAGRAPH = re.compile(r"\s*<(table|tr|td|th|ul|ol|dl|li|dd|dt)\b", re.IGNORECASE)
+
+
+def mrqa_subset(name: str) -> Callable[[Table], Table]:
+    """Picks one set from the hub's copy of MRQA, which has them all in one table."""
+    return partial(_subset, name)
+
+
+def _subset(name: str, table: Table) -> Table:
+    if "subset" not in table.columns:
+        return table
+    rows = [row for row, subset in enumerate(table.columns["subset"]) if subset == name]
+    table.remarks.note(f"kept the {counted(len(rows), 'question')} of {name}.")
+    return table.take(rows)
+
+
+def paragraphs_only(table: Table) -> Table:
+    """Natural Questions without tables and lists, told by the tag that opens the context."""
+    contexts = table.columns.get("context", [""] * len(table))
+    rows = [row for row, text in enumerate(contexts) if not _NOT_A_PARAGRAPH.match(str(text))]
+    if dropped := len(table) - len(rows):
+        table.remarks.note(f"dropped {counted(dropped, 'question')} over tables and lists.")
+    return table.take(rows)
+
+
+def balanced_by_stars(given: dict[str, Examples], remarks: Remarks) -> dict[str, Examples]:
+    """One or two stars against four or five, as many of each.
+
+    Reviews given only as `train` are divided into the paper's three splits, scaled down if they
+    are too few. Splits that the user made stay apart.
+    """
+    if set(given) == {"train"}:
+        return _draw(given["train"], AMAZON_SIZES, remarks)
+    splits = {}
+    for split, examples in given.items():
+        size = AMAZON_SIZES.get(split, AMAZON_SIZES["test"])
+        splits |= _draw(examples, {split: size}, remarks.about(f"{remarks.subject} {split}"))
+    return splits
+
+
+def _draw(reviews: Examples, sizes: dict[str, int], remarks: Remarks) -> dict[str, Examples]:
+    labels = {label for label in reviews.label or () if label}
+    if not labels or not labels <= {*_STARS, "negative", "positive"}:
+        raise remarks.error(
+            f"the labels must be 1 to 5 stars, not {listed(sorted(labels)) or 'missing'}. "
+            "Set `label` to the column of stars."
+        )
+    reviews = renamed(reviews, _STARS)
+    classes: dict[str | None, list[int]] = {"negative": [], "positive": [], None: []}
+    seen: set[str] = set()
+    for row in shuffled(len(reviews), f"amazon {DATA_SEED}"):
+        text = reviews.text[row]
+        label = reviews.label[row] if reviews.label and text and text not in seen else None
+        classes[label].append(row)
+        if label:
+            seen.add(text)
+    unfit = len(classes.pop(None))
+    wanted = sum(sizes.values()) // 2
+    each = min(wanted, *map(len, classes.values()))
+    splits, start = {}, 0
+    for split, size in sizes.items():
+        end = start + size // 2 * each // wanted
+        splits[split] = reviews.take(
+            sorted(row for rows in classes.values() for row in rows[start:end])
+        )
+        start = end
+    remarks.note(
+        f"drew {2 * start:,} of {counted(len(reviews), 'review')}, half of them positive, after "
+        f"dropping {unfit:,} with three stars, no text or a repeated text."
+    )
+    if each < wanted:
+        remarks.warn(f"only {2 * start:,} balanced reviews, where the paper has {2 * wanted:,}.")
+    return splits

@@ -1,0 +1,120 @@
+"""Questions with their answers, and where in the context an answer stands."""
+
+import ast
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+from oodsweep.core.data.names import bare, counted
+from oodsweep.core.data.table import Table
+
+
+def answer_column(table: Table) -> str | None:
+    return next(iter(table.named(["answers", "answer", "answer_text"])), None)
+
+
+def read_answers(
+    table: Table, column: str, contexts: list[str]
+) -> tuple[list[list[str]], list[list[int] | None]]:
+    """Each question's accepted answers, and the span of one of them."""
+    nothing = [None] * len(table)
+    starts, detected = (
+        table.columns[found[0]] if (found := table.named([name])) else nothing
+        for name in ("answer_start", "detected_answers")
+    )
+    answers, spans, moved = [], [], 0
+    for context, cell, start, marks in zip(
+        contexts, table.columns[column], starts, detected, strict=True
+    ):
+        try:
+            given = [(text, at) for text, at in _answers(cell, start) if text.strip()]
+            marked = list(_marked(marks))
+        except (KeyError, TypeError, ValueError, IndexError):
+            raise table.remarks.error(
+                f"the answers of question {len(answers) + 1:,} are in neither SQuAD's nor MRQA's "
+                f"form: {str(marks or cell)[:60]}."
+            ) from None
+        texts = list(dict.fromkeys(text.strip() for text, _ in given))
+        claims = marked + [(text, at, at + len(text)) for text, at in given if at is not None]
+        span = _verified(context, claims)
+        if span is None:
+            span = _search(context, texts, near=claims[0][1] if claims else 0)
+            moved += span is not None
+        answers.append(texts)
+        spans.append(span)
+    if moved:
+        table.remarks.note(
+            f"{counted(moved, 'answer')} without a valid offset, found by searching the context."
+        )
+    return answers, spans
+
+
+def _answers(cell: Any, start: Any = None) -> Iterator[tuple[str, int | None]]:
+    if isinstance(cell, str):
+        cell = _unquoted(cell)
+    if isinstance(cell, dict):
+        yield from _answers(cell["text"], cell.get("answer_start"))
+    elif isinstance(cell, list):
+        starts = start if isinstance(start, list) and start else [start] * len(cell)
+        for item, at in zip(cell, starts, strict=True):
+            yield from _answers(item, at)
+    elif cell is not None:
+        yield str(cell), None if start in (None, "", []) else int(float(start))
+
+
+def _unquoted(cell: str) -> Any:
+    """A CSV file holds a list of answers as JSON or as Python writes it."""
+    if re.match(r"""\[\s*(['"{]|\]$)|\{\s*['"]""", cell):
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                return parse(cell)
+            except (ValueError, SyntaxError):
+                continue
+        if cell.startswith("{"):
+            raise ValueError(cell)
+    return cell
+
+
+def _marked(detected: Any) -> Iterator[tuple[str, int, int]]:
+    """MRQA's answers, whose ends are inclusive, in its own layout or the hub's."""
+    if isinstance(detected, dict):
+        pairs = list(zip(detected["text"], detected["char_spans"], strict=True))
+    else:
+        pairs = [(item["text"], item["char_spans"]) for item in detected or []]
+    for text, spans in pairs:
+        if isinstance(spans, dict):
+            spans = list(zip(spans["start"], spans["end"], strict=True))
+        elif spans and isinstance(spans[0], int):
+            spans = [spans]
+        for start, end in spans:
+            yield str(text), int(start), int(end) + 1
+
+
+def _verified(context: str, claims: list[tuple[str, int, int]]) -> list[int] | None:
+    """The first claimed span that holds its answer, but for case and spacing."""
+    for text, start, end in claims:
+        found = context[start:end]
+        if start >= 0 and found.strip() and _squeezed(found) == _squeezed(text):
+            start += len(found) - len(found.lstrip())
+            return [start, start + len(found.strip())]
+    return None
+
+
+def _squeezed(text: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _search(context: str, answers: list[str], near: int) -> list[int] | None:
+    """The occurrence of an answer that is nearest to its claimed place, as whole words."""
+    for flags in (re.NOFLAG, re.IGNORECASE):
+        for answer in answers:
+            forms = sorted({unicodedata.normalize(form, answer) for form in ("NFC", "NFD")})
+            pattern = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
+            # "2" is not in "1925", but scripts without spaces have no word boundaries to ask for.
+            before = r"(?<![0-9A-Za-z])" if bare(answer[0]).isascii() else ""
+            after = r"(?![0-9A-Za-z])" if bare(answer[-1]).isascii() else ""
+            if found := list(re.finditer(f"{before}(?:{pattern}){after}", context, flags)):
+                return list(min(found, key=lambda match: abs(match.start() - near)).span())
+    return None

@@ -1,0 +1,180 @@
+"""From tables to examples: the one reader behind every command."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+from oodsweep.core.data.columns import label_candidates, text_columns
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.formats.folders import read_paths
+from oodsweep.core.data.names import counted, label_name, listed
+from oodsweep.core.data.questions import answer_column, read_answers
+from oodsweep.core.data.spec import DataSpec, Task
+from oodsweep.core.data.table import Remarks, Table
+
+MAX_TEXT_CHARACTERS = 5_000_000
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def read_examples(path: str, spec: DataSpec) -> tuple[Examples, list[str]]:
+    """Every row of a file, folder or glob, also those without a label or a text, with notes.
+
+    Only the spec's columns and format apply: no row is renamed, dropped or sampled.
+    """
+    remarks = Remarks()
+    tables = read_paths((path,), None, spec, remarks)
+    examples = to_examples(tables, spec, None, remarks.about(path))
+    if empty := examples.text.count(""):
+        remarks.note(f"{counted(empty, 'row')} without text; a study drops such rows.")
+    return examples, remarks.warnings + remarks.notes
+
+
+def to_examples(
+    tables: list[Table], spec: DataSpec, task: Task | None, remarks: Remarks
+) -> Examples:
+    """The rows of all tables. Without a task, they are questions if they have answers."""
+    for table in tables:
+        if not len(table) and len(tables) > 1:
+            table.remarks.warn("no rows.")
+    parts = [_examples(table, spec, task) for table in tables if len(table)]
+    if not parts:
+        raise remarks.error("no rows.")
+    return _without_placeholders(concatenate(parts, remarks), spec, remarks)
+
+
+def concatenate(parts: list[Examples], remarks: Remarks) -> Examples:
+    if len(parts) == 1:
+        return parts[0]
+    columns: dict[str, Any] = {}
+    for name in (field.name for field in fields(Examples)):
+        values = [getattr(part, name) for part in parts]
+        if all(value is None for value in values):
+            continue
+        if name != "label" and None in values:
+            raise remarks.error(f"only some of the files have a `{name}` column.")
+        filled = (value or [None] * len(part) for value, part in zip(values, parts, strict=True))
+        columns[name] = [cell for value in filled for cell in value]
+    return Examples(**columns)
+
+
+def renamed(examples: Examples, names: Mapping[str, str | None]) -> Examples:
+    if examples.label is None or not names:
+        return examples
+    return replace(examples, label=[label and names.get(label, label) for label in examples.label])
+
+
+def _examples(table: Table, spec: DataSpec, task: Task | None) -> Examples:
+    remarks = table.remarks
+    texts, pair = text_columns(table, spec)
+    chosen = [f"text from {listed(texts)}", *([f"pair from '{pair}'"] if pair else [])]
+    cleaned = [[_clean(text) for text in _strings(table, column)] for column in texts]
+    columns: dict[str, Any] = {
+        "text": [" ".join(filter(None, row)) for row in zip(*cleaned, strict=True)]
+    }
+    if task == "qa" or (task is None and pair and not spec.label and answer_column(table)):
+        answers = table.find(spec.label, "label") if spec.label else answer_column(table)
+        if pair is None or answers is None:
+            raise remarks.error(
+                "question answering needs a question, a context and answers, but the columns are "
+                f"{listed(table.columns)}. Set `text`, `pair` and `label` to those three."
+            )
+        # A context stays as it is, so that offsets into it hold.
+        columns["pair"] = _strings(table, pair)
+        columns["answers"], columns["span"] = read_answers(table, answers, columns["pair"])
+        chosen.append(f"answers from '{answers}'")
+    else:
+        if pair:
+            columns["pair"] = [_clean(text) for text in _strings(table, pair)]
+        if label := _label_column(table, spec, task, [*texts, pair]):
+            columns["label"] = _names(table, label)
+            chosen.append(f"label from '{label}'")
+    groups = [table.find(spec.group, "group")] if spec.group else table.named(["heuristic"])
+    if groups:
+        columns["group"] = [name or "none" for name in _names(table, groups[0])]
+        chosen.append(f"group from '{groups[0]}'")
+    remarks.note(f"{counted(len(table), 'row')}, {', '.join(chosen)}.")
+    return Examples(**columns)
+
+
+def _label_column(
+    table: Table, spec: DataSpec, task: Task | None, taken: list[str | None]
+) -> str | None:
+    needed = task == "classification" or spec.labels or spec.hold_out
+    if not needed and not spec.label and answer_column(table):
+        return None
+    found = label_candidates(table, spec, taken)
+    if len(found) == 1:
+        return found[0]
+    if needed and found:
+        raise table.remarks.error(f"which column is the label: {listed(found)}? Set `label`.")
+    if needed:
+        raise table.remarks.error(
+            f"no labels among the columns {listed(table.columns)}. Set `label` to their column, "
+            "or `format: labelled_lines` if each line starts with one."
+        )
+    if found:
+        table.remarks.note(f"read without labels: set `label` to one of {listed(found)}.")
+    return None
+
+
+def _strings(table: Table, column: str) -> list[str]:
+    texts = []
+    for row, value in enumerate(table.columns[column], 1):
+        if isinstance(value, list | dict | bytes):
+            raise table.remarks.error(
+                f"'{column}' of row {row:,} is not a text: {str(value)[:40]}. Set `text`."
+            )
+        text = "" if value is None or value != value else str(value)
+        if len(text) > MAX_TEXT_CHARACTERS:
+            raise table.remarks.error(
+                f"'{column}' of row {row:,} has more than {MAX_TEXT_CHARACTERS:,} characters."
+            )
+        # Half an emoji, as a cut-off tweet has, would stop a tokenizer.
+        broken = not text.isascii() and _SURROGATE.search(text)
+        texts.append(_SURROGATE.sub("\ufffd", text) if broken else text)
+    return texts
+
+
+def _clean(text: str) -> str:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def _names(table: Table, column: str) -> list[str | None]:
+    values = []
+    for row, value in enumerate(table.columns[column], 1):
+        if isinstance(value, list) and len(value) <= 1:
+            value = value[0] if value else None
+        if isinstance(value, list | dict):
+            raise table.remarks.error(
+                f"'{column}' of row {row:,} is not one label: {str(value)[:40]}."
+            )
+        values.append(None if value is None or value != value else str(value))
+    names = {value: label_name(value) for value in set(values)}
+    return [names[value] for value in values]
+
+
+def _without_placeholders(examples: Examples, spec: DataSpec, remarks: Remarks) -> Examples:
+    """`-` and `-1` mean "no label" in SNLI, GLUE and their like, but are classes elsewhere."""
+    counts = Counter(label for label in examples.label or () if label)
+    for mark in ("-", "-1"):
+        if mark not in counts or mark in (spec.labels or {}) or mark in (spec.hold_out or ()):
+            continue
+        others = counts.keys() - {mark}
+        nli = examples.pair is not None and others == {"0", "1", "2"}
+        if not others or nli or (mark == "-" and "+" not in others):
+            remarks.note(
+                f"'{mark}' means no label in {counted(counts[mark], 'row')}; if it is a class, "
+                "list it in `labels`."
+            )
+            examples = renamed(examples, {mark: None})
+        elif mark == "-1" and others != {"1"} and "-2" not in others and not spec.labels:
+            remarks.warn(
+                f"'-1' is read as a class ({counted(counts[mark], 'row')}). Set `labels` to the "
+                "classes: with it to confirm this, without it to drop those rows."
+            )
+    return examples

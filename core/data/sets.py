@@ -1,0 +1,159 @@
+"""A data set as a study uses it: read, cleaned, split and sampled."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from oodsweep.core.data.audit import duplicates
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.labels import class_names
+from oodsweep.core.data.names import counted, label_name, listed
+from oodsweep.core.data.reading import renamed
+from oodsweep.core.data.sampling import limited, split_off
+from oodsweep.core.data.sources import Readers, split_readers
+from oodsweep.core.data.spec import DataSpec, Task
+from oodsweep.core.data.table import Remarks
+from oodsweep.core.errors import InputError
+
+_HELD_OUT = {"test": "held_out", "dev": "held_out_dev"}
+
+
+@dataclass(frozen=True)
+class DataSet:
+    splits: dict[str, Examples]
+    """`train`, `dev` and `test` as ID; `ood`, or else `test`, as OOD.
+
+    With `hold_out` also `held_out`, and `held_out_dev` if dev has rows with those labels.
+    """
+    notes: list[str]
+    warnings: list[str]
+
+
+def load_set(name: str, spec: DataSpec, *, task: Task, as_id: bool, as_ood: bool) -> DataSet:
+    """Reads the splits that the set's roles need, and no others."""
+    remarks = Remarks(name)
+    if spec.labels and task == "qa":
+        raise remarks.error("`labels` does not apply to question answering.")
+    try:
+        readers = split_readers(spec, task, remarks)
+        splits = {
+            split: _cleaned(readers[split](), spec, task, remarks.about(f"{name} {split}"))
+            for split in _needed(readers, spec, as_id, as_ood, remarks)
+        }
+    except InputError as error:
+        if str(error).startswith(name):
+            raise
+        raise type(error)(f"{name}: {error}") from None
+    if len({examples.pair is None for examples in splits.values()}) > 1 and task != "detection":
+        raise remarks.error("only some splits hold pairs of texts. Set `text` and `pair`.")
+    if as_id and "dev" not in splits:
+        splits["train"], splits["dev"] = split_off(splits["train"])
+        how = "split by context" if task == "qa" else "stratified, with equal texts on one side"
+        remarks.note(
+            f"dev is a seeded tenth of train ({counted(len(splits['dev']), 'row')}), {how}."
+        )
+    if spec.hold_out:
+        splits = _hold_out(splits, spec.hold_out, remarks)
+    for split, examples in splits.items():
+        splits[split] = _finished(split, examples, spec, remarks.about(f"{name} {split}"))
+    if as_id and task == "classification" and len(classes := class_names(splits["train"])) < 2:
+        raise remarks.error(f"train has only the class {listed(classes)}.")
+    return DataSet(splits, *(list(dict.fromkeys(x)) for x in (remarks.notes, remarks.warnings)))
+
+
+def _needed(
+    readers: Readers, spec: DataSpec, as_id: bool, as_ood: bool, remarks: Remarks
+) -> list[str]:
+    needed = ["train", *(["dev"] if "dev" in readers else []), "test"] if as_id else []
+    if as_ood:
+        needed.append("ood" if "ood" in readers else "test")
+    for split in needed:
+        if split not in readers:
+            on_hub = spec.source and "/" in spec.source and not spec.paths()
+            fix = f"`splits: {{{split}: NAME}}`" if on_hub else f"`{split}: PATH`"
+            raise remarks.error(
+                f"an {'ID' if as_id else 'OOD'} set needs a {split} split, and this one has "
+                f"{listed(readers) or 'no split of a usual name'}. Add {fix}."
+            )
+    return list(dict.fromkeys(needed))
+
+
+def _cleaned(examples: Examples, spec: DataSpec, task: Task, remarks: Remarks) -> Examples:
+    """Without the rows that the task cannot use."""
+    has_text = [bool(text) for text in examples.text]
+    if examples.pair is not None:
+        has_text = [a and bool(b.strip()) for a, b in zip(has_text, examples.pair, strict=True)]
+    examples = _keep(examples, has_text, "without text", remarks)
+    if examples.answers is not None:
+        examples = _keep(
+            examples, [bool(x) for x in examples.answers], "without an answer", remarks
+        )
+    if task == "classification":
+        labelled = [label is not None for label in examples.label or [None] * len(examples)]
+        if not any(labelled):
+            raise remarks.error("no row has a label. Give a labelled split in its place.")
+        examples = _keep(examples, labelled, "without a label", remarks)
+    if spec.labels and examples.label is not None:
+        kept = {*spec.labels, *map(label_name, spec.hold_out or ()), None}
+        others = sorted(set(class_names(examples)) - kept)
+        why = f"labelled {listed(others)}, which `labels` does not list"
+        examples = _keep(examples, [label in kept for label in examples.label], why, remarks)
+        examples = renamed(examples, spec.labels)
+    if examples.label is not None and not class_names(examples):
+        return Examples(examples.text, examples.pair, group=examples.group)
+    return examples
+
+
+def _keep(examples: Examples, keep: Sequence[bool], why: str, remarks: Remarks) -> Examples:
+    dropped = len(keep) - sum(keep)
+    if not dropped:
+        return examples
+    if dropped == len(keep):
+        raise remarks.error(f"no rows are left after dropping {counted(dropped, 'row')} {why}.")
+    remarks.note(f"dropped {counted(dropped, 'row')} {why}.")
+    return examples.take(row for row, kept in enumerate(keep) if kept)
+
+
+def _hold_out(
+    splits: dict[str, Examples], labels: Sequence[str], remarks: Remarks
+) -> dict[str, Examples]:
+    held = {label_name(label) or label for label in labels}
+    present = {label for examples in splits.values() for label in class_names(examples)}
+    if unknown := sorted(held - present):
+        raise remarks.error(
+            f"`hold_out` names {listed(unknown)}, but the labels are {listed(sorted(present))}."
+        )
+    result = {}
+    for split, examples in splits.items():
+        here = remarks.about(f"{remarks.subject} {split}")
+        out = [label in held for label in examples.label or [None] * len(examples)]
+        if split == "test" and not any(out):
+            raise here.error(f"no row is labelled {listed(sorted(held))}, so none is held out.")
+        if split == "train" and None in (examples.label or [None]):
+            here.warn("rows without a label stay in training, and may be of a held-out class.")
+        result[split] = _keep(examples, [not x for x in out], "of the held-out classes", here)
+        if split in _HELD_OUT and any(out):
+            result[_HELD_OUT[split]] = examples.take(row for row, x in enumerate(out) if x)
+    return result
+
+
+def _finished(split: str, examples: Examples, spec: DataSpec, remarks: Remarks) -> Examples:
+    if not len(examples):
+        raise remarks.error("there are too few distinct rows to make this split. Give more data.")
+    if split != "train" and spec.limit and spec.limit < len(examples):
+        remarks.note(f"a seeded sample of {spec.limit:,} from {counted(len(examples), 'row')}.")
+        examples = limited(examples, spec.limit)
+    if examples.span is not None and (lost := examples.span.count(None)):
+        why = "whose answer is not in the context"
+        if split == "train":
+            examples = _keep(examples, [span is not None for span in examples.span], why, remarks)
+        else:
+            say = remarks.warn if lost > len(examples) / 20 else remarks.note
+            say(f"kept {counted(lost, 'question')} {why}.")
+    if repeats := duplicates(examples):
+        remarks.note(f"kept {counted(repeats, 'row')} with the same text as an earlier one.")
+    if split == "train" and examples.label and len(examples) >= 50:
+        singles = sum(count == 1 for count in Counter(examples.label).values())
+        if singles > len(examples) / 2:
+            remarks.warn("most labels occur only once. Is `label` the right column?")
+    return examples

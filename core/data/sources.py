@@ -1,0 +1,139 @@
+"""Where the splits of a set come from: the user's files, the catalogue or the hub."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from oodsweep.core.data import hub
+from oodsweep.core.data.catalogue import CATALOGUE, Entry
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.formats.arrow import dataset_table
+from oodsweep.core.data.formats.folders import read_paths
+from oodsweep.core.data.names import SPLIT_NAMES, listed
+from oodsweep.core.data.reading import concatenate, renamed, to_examples
+from oodsweep.core.data.spec import DataSpec, Task
+from oodsweep.core.data.table import Remarks, Table
+from oodsweep.core.errors import UnreachableError, suggest
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_FILE_NAME = re.compile(r".*\.(csv|tsv|txt|jsonl?|gz|xlsx|parquet)", re.IGNORECASE)
+
+Readers = dict[str, Callable[[], Examples]]
+
+
+def split_readers(spec: DataSpec, task: Task, remarks: Remarks) -> Readers:
+    """For each split that the set has, a function that reads it."""
+    entry = _entry(spec, remarks)
+    source = _Source(spec, entry, task, remarks)
+    if paths := spec.paths():
+        readers: Readers = {split: partial(source.from_files, split) for split in paths}
+    elif entry.bundled:
+        readers = _ready(entry.bundled(remarks))
+    elif entry.hub:
+        remotes = {**entry.hub, **(entry.detection if task == "detection" else {})}
+        readers = {split: partial(source.from_hub, split, remotes[split]) for split in remotes}
+    elif spec.source in CATALOGUE:
+        raise UnreachableError(
+            f"{remarks.subject}: {spec.source} is not public. Give the path of your copy, as in "
+            f"`{{source: {spec.source}, {entry.ood[0]}: PATH}}`."
+        )
+    else:
+        readers = source.from_any_hub_set()
+    if entry.divide:
+        readers = _ready(entry.divide({split: read() for split, read in readers.items()}, remarks))
+    joined = [split for split in entry.ood if split in readers]
+    if (
+        "ood" not in readers
+        and joined not in ([], ["test"])
+        and (task != "detection" or "test" not in readers)
+    ):
+        readers["ood"] = partial(_joined, dict(readers), joined, remarks)
+    return readers
+
+
+def _entry(spec: DataSpec, remarks: Remarks) -> Entry:
+    source = spec.source
+    own_hub_set = source is not None and source not in CATALOGUE and not spec.paths()
+    if (spec.config or spec.splits or spec.revision) and not own_hub_set:
+        raise remarks.error(
+            "`config`, `revision` and `splits` are for a hub id, not for files or the catalogue."
+        )
+    if source is None:
+        if not spec.paths():
+            raise remarks.error("give files as `train`, `dev` and `test`, or a `source`.")
+        return Entry()
+    if source in CATALOGUE:
+        return CATALOGUE[source]
+    if _FILE_NAME.fullmatch(source) or source.startswith((".", "/", "~")):
+        raise remarks.error(f"give a file with its split, as in `{{test: {source}}}`.")
+    if not _HUB_ID.fullmatch(source):
+        raise remarks.error(
+            f"'{source}' is neither in the catalogue nor a hub id (owner/name). "
+            + suggest(source, CATALOGUE)
+        )
+    return Entry()
+
+
+def _ready(splits: dict[str, Examples]) -> Readers:
+    return {split: partial(splits.__getitem__, split) for split in splits}
+
+
+def _joined(readers: Readers, splits: list[str], remarks: Remarks) -> Examples:
+    remarks.note(f"as OOD it is {' + '.join(splits)}, as in the paper.")
+    return concatenate([readers[split]() for split in splits], remarks)
+
+
+@dataclass(frozen=True)
+class _Source:
+    spec: DataSpec
+    entry: Entry
+    task: Task
+    remarks: Remarks
+
+    def from_files(self, split: str) -> Examples:
+        remarks = self._about(split)
+        return self._prepared(
+            read_paths(self.spec.paths()[split], split, self.spec, remarks), split
+        )
+
+    def from_hub(self, split: str, remotes: tuple[hub.Remote, ...]) -> Examples:
+        tables = [hub.fetch(one, self._about(split, one.repository, one.split)) for one in remotes]
+        return self._prepared(tables, split)
+
+    def from_any_hub_set(self) -> Readers:
+        spec = self.spec
+        repository = str(spec.source)
+        loaded = hub.load(repository, spec.config, spec.revision, self.remarks)
+        given = {str(split): name for split, name in (spec.splits or {}).items()}
+        if missing := [name for name in given.values() if name not in loaded]:
+            raise self.remarks.error(f"no split {listed(missing)}, only {listed(loaded)}.")
+        free = [name for name in loaded if name in SPLIT_NAMES and name not in given.values()]
+
+        def read(split: str, name: str) -> Examples:
+            table = dataset_table(loaded[name], self._about(split, repository, name))
+            return self._prepared([table], split)
+
+        names = {SPLIT_NAMES[name]: name for name in free} | given
+        return {split: partial(read, split, name) for split, name in names.items()}
+
+    def _about(self, split: str, *origin: str) -> Remarks:
+        where = f" ({', '.join(origin)})" if origin else ""
+        return self.remarks.about(f"{self.remarks.subject} {split}{where}")
+
+    def _prepared(self, tables: list[Table], split: str) -> Examples:
+        entry, spec = self.entry, self.spec
+        for keep in entry.filters:
+            tables = [keep(table) for table in tables]
+        if not spec.text and all(entry.text in table.columns for table in tables):
+            spec = spec.model_copy(update={"text": (entry.text,)})
+        if not spec.label and all(entry.label in table.columns for table in tables):
+            spec = spec.model_copy(update={"label": entry.label})
+        examples = to_examples(tables, spec, self.task, self._about(split))
+        # The user's own `labels` win over the catalogue's reading of the same label.
+        used = set(examples.label or ()) - set(spec.labels or ())
+        names = {old: new for old, new in entry.names.items() if old in used}
+        if names:
+            pairs = ", ".join(f"{old} as {new}" for old, new in names.items())
+            self._about(split).note(f"read {pairs}.")
+        return renamed(examples, names)

@@ -1,0 +1,115 @@
+"""One entry of a study's `data`: where a set is, and how to read it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from oodsweep.core.data.locations import Location
+from oodsweep.core.data.names import label_name
+from oodsweep.core.schema import Schema
+
+Task = Literal["classification", "qa", "detection"]
+Split = Literal["train", "dev", "test", "ood"]
+SPLITS: tuple[Split, ...] = ("train", "dev", "test", "ood")
+
+
+def _strings(value: Any) -> Any:
+    """Lets one value stand for a list of one."""
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(item) if isinstance(item, Path | bool) else item for item in values]
+
+
+def _renames(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        value = {str(label): label for label in value}
+    if not isinstance(value, dict):
+        return value
+    renames: dict[str, str] = {}
+    for old, new in value.items():
+        key, name = label_name(old), label_name(new)
+        if key is None or name is None or isinstance(new, list | dict):
+            raise ValueError(f"`labels` maps one label to one name, not {old!r} to {new!r}")
+        if renames.setdefault(key, name) != name:
+            raise ValueError(f"`labels` renames '{key}' twice")
+    return renames
+
+
+Strings = Annotated[
+    tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_strings), Field(min_length=1)
+]
+Renames = Annotated[dict[str, str], BeforeValidator(_renames), Field(min_length=1)]
+
+
+class DataSpec(Schema):
+    """A catalogue name, a hub id, or files by split."""
+
+    source: str | None = Field(
+        None, description="A catalogue name or a hub id. Files given beside it replace the hub's."
+    )
+    config: str | None = Field(None, description="The configuration of a hub data set.")
+    revision: str | None = Field(None, description="The revision of a hub data set.")
+    splits: dict[Split, str] | None = Field(
+        None, description="A hub data set's own name for a split, as in `{test: validation}`."
+    )
+    train: Strings | None = Field(None, description="Training data: a path, a glob or a list.")
+    dev: Strings | None = Field(
+        None, description="Data for choosing settings. Default: a seeded tenth of `train`."
+    )
+    test: Strings | None = Field(None, description="Data for the reported score.")
+    ood: Strings | None = Field(
+        None, description="What stands for the set when it is used as OOD. Default: `test`."
+    )
+    text: Strings | None = Field(
+        None, description="The text or question column, by name or number from 1. A list is joined."
+    )
+    pair: str | None = Field(None, description="The column of the second text, or of the context.")
+    label: str | None = Field(
+        None, description="The label or answer column. `filename` labels rows by their file."
+    )
+    labels: Renames | None = Field(
+        None, description="New names for labels, or a list to keep. Other labels are dropped."
+    )
+    group: str | None = Field(None, description="A column to break scores down by.")
+    hold_out: Strings | None = Field(
+        None, description="Labels to remove from every split. Their test rows become an OOD set."
+    )
+    limit: int | None = Field(
+        None, gt=0, description="The size of a seeded random sample of each evaluation split."
+    )
+    format: Literal["table", "json", "lines", "labelled_lines", "documents"] | None = Field(
+        None, description="How to read text files. Default: from their content."
+    )
+    encoding: str | None = Field(None, description="The encoding of text files, such as `cp1251`.")
+    delimiter: str | None = Field(
+        None, min_length=1, max_length=1, description="The character between a table's columns."
+    )
+    header: bool | None = Field(None, description="Whether a table's first row names its columns.")
+    quoting: bool | None = Field(None, description="Whether quotes in a table enclose fields.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"source": value} if isinstance(value, str) else value
+
+    @property
+    def holds_out(self) -> bool:
+        return self.hold_out is not None
+
+    def paths(self) -> dict[str, tuple[str, ...]]:
+        """The paths and globs of each split that has any."""
+        return {split: given for split in SPLITS if (given := getattr(self, split))}
+
+    def anchored(self, folder: Path) -> Self:
+        """The same set, with relative paths starting at `folder`."""
+        return self.model_copy(
+            update={
+                split: tuple(str(folder.absolute() / Path(path).expanduser()) for path in paths)
+                for split, paths in self.paths().items()
+            }
+        )
+
+    def files(self) -> list[Path]:
+        """Every local file of the set, with globs and folders expanded."""
+        paths = (path for given in self.paths().values() for path in given)
+        return list(dict.fromkeys(file for path in paths for file in Location.parse(path).files()))

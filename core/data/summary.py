@@ -1,0 +1,67 @@
+"""How a file is read, for a person to check."""
+
+from collections import Counter
+
+from oodsweep.core.data.audit import duplicates
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.reading import read_examples
+from oodsweep.core.data.spec import DataSpec
+from oodsweep.core.schema import Schema
+
+_SHOWN = 5
+_QUANTILES = {"min": 0.0, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95, "max": 1.0}
+
+
+class Shown(Schema):
+    """One parsed row."""
+
+    text: str
+    pair: str | None = None
+    label: str | None = None
+    answers: list[str] | None = None
+
+
+class Summary(Schema):
+    rows: int
+    """Every row, also those without a label or a text."""
+    labels: dict[str, int]
+    unlabelled: int
+    """Rows with neither a label nor an answer."""
+    duplicates: int
+    """Rows that repeat an earlier text, apart from case, spacing and punctuation."""
+    words: dict[str, int]
+    """Quantiles of the length in words, of both texts for a pair."""
+    examples: list[Shown]
+    """Rows from evenly spaced places, as files are often sorted."""
+    notes: list[str]
+
+
+def summarise(path: str, *, text: list[str], label: str | None) -> Summary:
+    """Reads a file, folder or glob as a study would."""
+    spec = DataSpec.model_validate({"text": text or None, "label": label})
+    return describe(*read_examples(path, spec))
+
+
+def describe(examples: Examples, notes: list[str]) -> Summary:
+    """The summary of some examples, of which there is at least one."""
+    last = len(examples) - 1
+    labels = Counter(label for label in examples.label or () if label is not None)
+    lengths = sorted(len(text.split()) for text in examples.joined())
+    rows = sorted({round(last * step / (_SHOWN - 1)) for step in range(_SHOWN)})
+    return Summary(
+        rows=len(examples),
+        labels=dict(sorted(labels.items())),
+        unlabelled=len(examples) - labels.total() - sum(map(bool, examples.answers or ())),
+        duplicates=duplicates(examples),
+        words={name: lengths[round(last * share)] for name, share in _QUANTILES.items()},
+        examples=[
+            Shown(
+                text=examples.text[row],
+                pair=examples.pair[row] if examples.pair else None,
+                label=examples.label[row] if examples.label else None,
+                answers=examples.answers[row] if examples.answers else None,
+            )
+            for row in rows
+        ],
+        notes=notes,
+    )

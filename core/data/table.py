@@ -1,0 +1,69 @@
+"""What every format is read into, and what is said about it on the way."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from oodsweep.core.data.names import bare, listed
+from oodsweep.core.errors import InputError
+
+MAX_COLUMNS = 2_000
+
+
+@dataclass
+class Remarks:
+    """Choices made and rows dropped (notes), and what may be wrong (warnings)."""
+
+    subject: str = ""
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def about(self, subject: str) -> "Remarks":
+        """Remarks that go into the same lists under another subject."""
+        return replace(self, subject=subject)
+
+    def note(self, sentence: str) -> None:
+        self.notes.append(self._sentence(sentence))
+
+    def warn(self, sentence: str) -> None:
+        self.warnings.append(self._sentence(sentence))
+
+    def error(self, sentence: str) -> InputError:
+        return InputError(self._sentence(sentence))
+
+    def _sentence(self, sentence: str) -> str:
+        return f"{self.subject}: {sentence}" if self.subject else sentence
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named, equally long columns of raw values, before any is chosen as text or label."""
+
+    columns: dict[str, list[Any]]
+    remarks: Remarks
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), []))
+
+    def take(self, rows: Iterable[int]) -> "Table":
+        chosen = list(rows)
+        columns = {name: [values[row] for row in chosen] for name, values in self.columns.items()}
+        return Table(columns, self.remarks)
+
+    def named(self, names: Sequence[str]) -> list[str]:
+        """The columns that have one of these names, whatever the case and punctuation."""
+        wanted = {bare(name) for name in names}
+        return [column for column in self.columns if bare(column) in wanted]
+
+    def find(self, given: str, key: str) -> str:
+        """The column that the setting `key` gives by name or by number."""
+        if given in self.columns:
+            return given
+        if given.isdecimal() and 1 <= int(given) <= len(self.columns):
+            return list(self.columns)[int(given) - 1]
+        if len(found := self.named([given])) == 1:
+            return found[0]
+        raise self.remarks.error(
+            f"there is no column '{given}' for `{key}`. The columns are {listed(self.columns)}; "
+            "their numbers start at 1."
+        )
