@@ -4,6 +4,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from math import fsum
 from types import MappingProxyType
 
@@ -54,18 +55,19 @@ def _answer_scores(predictions: Sequence[str], answers: Sequence[list[str]]) -> 
     f1, exact = [], 0
     for prediction, accepted in zip(predictions, answers, strict=True):
         guess = _words(prediction)
-        golds = [words for answer in accepted if (words := _words(answer))] or [[]]
+        golds = [words for answer in accepted if (words := _words(answer))] or [()]
         exact += guess in golds
         f1.append(max(_overlap(guess, gold) for gold in golds))
     return {"f1": 100 * fsum(f1) / len(f1), "exact_match": 100 * exact / len(f1)}
 
 
-def _words(answer: str) -> list[str]:
+@lru_cache(maxsize=2**16)  # The same gold answers are scored against every model.
+def _words(answer: str) -> tuple[str, ...]:
     """Lower case, without ASCII punctuation and English articles."""
-    return _ARTICLES.sub(" ", answer.lower().translate(_PUNCTUATION)).split()
+    return tuple(_ARTICLES.sub(" ", answer.lower().translate(_PUNCTUATION)).split())
 
 
-def _overlap(guess: list[str], gold: list[str]) -> float:
+def _overlap(guess: Sequence[str], gold: Sequence[str]) -> float:
     """F1 between two bags of words."""
     if not guess or not gold:
         return float(guess == gold)

@@ -1,0 +1,42 @@
+"""Print the best-ID models of one or several efficiency runs, chosen on ID dev."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from oodsweep.analysis.command import new_parser, open_pool, run_command, show, write_sections
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = new_parser("best_models", __doc__)
+    parser.add_argument("--out", type=Path, help="also write the tables under this folder")
+    options = parser.parse_args(arguments)
+    return run_command(lambda: _best_models(options))
+
+
+def _best_models(options: argparse.Namespace) -> None:
+    # Imported here, so that --help answers at once.
+    from oodsweep.analysis.efficiency.winners import (
+        best_per_cell,
+        best_per_series,
+        printable,
+        winners_section,
+    )
+    from oodsweep.analysis.scores import METRIC_NAMES
+
+    pool = open_pool(options.folders)
+    show(f"Chosen on ID dev. Scores are {METRIC_NAMES[pool.metric]} in percent.")
+    for unit, models in (("cell", best_per_cell(pool)), ("series", best_per_series(pool))):
+        table = printable(models)
+        for place, name in enumerate(pool.hyperparameters, start=4):
+            if name in models:
+                values = models[name].astype(float)
+                table.insert(place, name, values.map("{:g}".format).where(values.notna(), ""))
+        show(f"\nBest model of each {unit}\n{table.to_string(index=False)}")
+    if options.out:
+        write_sections(options.out, [winners_section(pool)], "best-models")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

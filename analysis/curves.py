@@ -1,0 +1,39 @@
+"""Draw and compare the efficiency and robustness curves of one or several efficiency runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from oodsweep.analysis.command import new_parser, open_pool, run_command, show, warn, write_sections
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = new_parser("curves", __doc__)
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path("curves"),
+        help="the folder for tables and figures (default: curves)",
+    )
+    parser.add_argument("--baseline", metavar="SERIES", help="default: the first run's")
+    parser.add_argument("--axes", choices=["logit", "probit"], help="default: the first run's")
+    options = parser.parse_args(arguments)
+    return run_command(lambda: _curves(options))
+
+
+def _curves(options: argparse.Namespace) -> None:
+    # Imported here, so that --help answers at once.
+    from oodsweep.analysis.efficiency.content import efficiency_content
+
+    pool = open_pool(options.folders, options.baseline, options.axes)
+    content = efficiency_content(pool)
+    show(f"The baseline is {pool.baseline}. Lines are fitted on {pool.axes} axes.\n")
+    for finding in content.findings:
+        show(f"- {finding}")
+    warn(content.warnings)
+    write_sections(options.out, content.sections, "curves")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

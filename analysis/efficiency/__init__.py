@@ -1,0 +1,1 @@
+"""Sample efficiency and effective robustness of the series of an efficiency study."""

@@ -1,0 +1,160 @@
+"""The results of an efficiency study in plain sentences."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pandas as pd
+
+from oodsweep.analysis.efficiency.means import seed_means
+from oodsweep.analysis.efficiency.pool import Pool
+from oodsweep.analysis.efficiency.statistics import Statistics
+from oodsweep.analysis.efficiency.winners import OOD_PREFIX, best_per_series
+from oodsweep.analysis.prose import counted, listed
+from oodsweep.analysis.scores import METRIC_NAMES
+
+
+def efficiency_findings(pool: Pool, statistics: Statistics) -> list[str]:
+    metric = METRIC_NAMES[pool.metric]
+    means = seed_means(pool.cells, ["id", "series", "size"], ["id_"])
+    findings = []
+    for id, best in best_per_series(pool).groupby("id"):
+        findings.append(_best(best.iloc[0], metric))
+        findings += _growth(means[(means["id"] == id) & (means["series"] == pool.baseline)], metric)
+        for series in pool.series:
+            findings += [_ratio(row, metric) for row in _of(statistics.efficiency, id, series)]
+            findings += [_worth(row, metric) for row in _of(statistics.zero_shot, id, series)]
+            if rows := _of(statistics.robustness, id, series):
+                opening = f"Robustness of {series} against {pool.baseline}, at equal {id} {metric}."
+                sentences = [opening, *map(_robustness, rows)]
+                if _of(statistics.zero_shot, id, series) and any(row.seeds > 1 for row in rows):
+                    sentences.append("Only the baseline varies between these seeds.")
+                findings.append(" ".join(sentences))
+    if len(statistics.efficiency):
+        findings += _correlations(statistics.correlation)
+    return findings
+
+
+def _of(table: pd.DataFrame, id: object, series: str) -> list[Any]:
+    return list(table[(table["id"] == id) & (table["series"] == series)].itertuples())
+
+
+def _best(model: pd.Series, metric: str) -> str:
+    training = f"trained on {counted(model['size'], 'example')} with seed {model['seed']}"
+    scores = [f"{model['id_score']:.1f} on the {model['id']} test set"] + [
+        f"{score:.1f} on {str(column).removeprefix(OOD_PREFIX)}"
+        for column, score in model.dropna().items()
+        if str(column).startswith(OOD_PREFIX)
+    ]
+    return (
+        f"The best model on {model['id']} dev is {model['series']}, "
+        f"{training if model['size'] else 'with no training'}. "
+        f"Its {metric} is {listed(scores, most=len(scores))}."
+    )
+
+
+def _growth(means: pd.DataFrame, metric: str) -> Iterator[str]:
+    if len(means) > 1:
+        first, last = (
+            f"{row.id_score:.1f} with {counted(row.size, 'example')} "
+            f"({_interval(row.id_low, row.id_high, row.seeds, '{:.1f}'.format)})"
+            for row in means.iloc[[0, -1]].itertuples()
+        )
+        series, id = means.iloc[0][["series", "id"]]
+        yield f"The mean {id} test {metric} of {series} goes from {first} to {last}."
+
+
+def _ratio(row: Any, metric: str) -> str:
+    if not row.seeds:
+        return (
+            f"The sample efficiency of {row.series} and {row.baseline} on {row.id} cannot be "
+            f"compared: {row.note}."
+        )
+    span = " to ".join(dict.fromkeys([f"{row.id_from:.1f}", f"{row.id_to:.1f}"]))
+    verdict = _verdict(
+        row, 1, f"{row.series} is more sample-efficient", f"{row.series} is less sample-efficient"
+    )
+    return (
+        f"For the same {row.id} {metric} ({span}), {row.baseline} needs {_factor(row.ratio)} times "
+        f"as many examples as {row.series} ({_evidence(row, _factor)}){verdict}."
+    )
+
+
+def _worth(row: Any, metric: str) -> str:
+    if not row.seeds:
+        return (
+            f"How many {row.id} examples {row.baseline} needs to equal {row.series} cannot be "
+            f"given: {row.note}."
+        )
+    return (
+        f"With no training, {row.series} scores {row.id_from:.1f} {metric} on {row.id}. To equal "
+        f"it, {row.baseline} needs about {row.worth:,.0f} examples "
+        f"({_evidence(row, '{:,.0f}'.format)})."
+    )
+
+
+def _robustness(row: Any) -> str:
+    if not row.seeds:
+        return f"On {row.ood} it cannot be compared: {row.note}."
+    return (
+        f"On {row.ood} the difference is {_points(row.effective_robustness)} points "
+        f"({_evidence(row, _points)}){_verdict(row, 0, 'it is more robust', 'it is less robust')}."
+    )
+
+
+def _correlations(table: pd.DataFrame) -> Iterator[str]:
+    if table.empty:
+        return
+    *settings, overall = table.itertuples()
+    subject = "correlation between sample efficiency and effective robustness"
+    if not overall.seeds:
+        yield f"The {subject} cannot be given: {overall.note}."
+        return
+    interval = _interval(overall.low, overall.high, overall.seeds, "{:+.2f}".format)
+    verdict = _verdict(
+        overall,
+        0,
+        "among these series, the more efficient are the more robust",
+        "among these series, the more efficient are the less robust",
+        "correlation",
+    )
+    finding = (
+        f"Over {counted(overall.comparisons, 'comparison')} with the baseline, the {subject} is "
+        f"{overall.correlation:+.2f} ({interval}){verdict}."
+    )
+    if len(known := [row for row in settings if row.seeds]) > 1:
+        ordered = sorted(known, key=lambda row: row.correlation)
+        ends = (f"{r.correlation:+.2f} ({r.id} → {r.ood})" for r in (ordered[0], ordered[-1]))
+        finding += f" By setting it runs from {' to '.join(ends)}."
+    yield finding
+
+
+def _evidence(row: Any, show: Callable[[float], str]) -> str:
+    text = _interval(row.low, row.high, row.seeds, show)
+    if row.seeds_left_out:
+        text += f"; {counted(row.seeds_left_out, 'seed')} left out, as {row.note}"
+    return text
+
+
+def _interval(low: float, high: float, seeds: int, show: Callable[[float], str]) -> str:
+    if not math.isnan(low):
+        return f"95% interval {show(low)} to {show(high)} over {seeds} seeds"
+    if seeds == 1:
+        return "one seed, so no interval can be given"
+    return f"the same in all {seeds} seeds, so no interval can be given"
+
+
+def _verdict(row: Any, neutral: float, above: str, below: str, effect: str = "difference") -> str:
+    if math.isnan(row.low):
+        return ""
+    if row.low <= neutral <= row.high:
+        return f": the interval includes “no {effect}”, so none is established"
+    return f": {above if row.low > neutral else below}"
+
+
+def _points(value: float) -> str:
+    return f"{value:+.1f}" if abs(value) >= 1 else f"{value:+z.2f}"
+
+
+def _factor(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.2f}" if value >= 0.1 else f"{value:.2g}"

@@ -1,0 +1,123 @@
+"""The two panels of the paper's figure, each drawn on given axes against the ID score."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from oodsweep.analysis.efficiency.line import fit_line, from_axis, to_axis
+from oodsweep.analysis.efficiency.pool import without_repeats
+from oodsweep.analysis.intervals import over_seeds
+
+Styles = dict[str, dict[str, Any]]
+
+MEAN: dict[str, Any] = {
+    "markersize": 5.5,
+    "markeredgecolor": "white",
+    "markeredgewidth": 0.5,
+    "zorder": 4,
+}
+SEED: dict[str, Any] = {
+    "markersize": 3.5,
+    "alpha": 0.5,
+    "markeredgewidth": 0,
+    "linestyle": "none",
+    "zorder": 3,
+}
+ZERO_SHOT: dict[str, Any] = {
+    "markersize": 7,
+    "markerfacecolor": "white",
+    "markeredgewidth": 1.5,
+    "linestyle": "none",
+    "zorder": 5,
+}
+DIAGONAL: dict[str, Any] = {"color": "#777777", "linestyle": "--", "linewidth": 0.8}
+
+
+def draw_examples(axes: Axes, models: pd.DataFrame, styles: Styles) -> None:
+    """Training examples, on a log scale with a row of its own for zero, against the ID score."""
+    sizes = sorted(set(models["size"]) - {0})
+    heights = {size: float(np.log2(size)) for size in sizes}
+    span = heights[sizes[-1]] - heights[sizes[0]] if sizes else 0.0
+    gap = max(span / 5, 1.0)
+    if (models["size"] == 0).any():
+        heights = {0: min(heights.values(), default=0.0) - gap} | heights
+        if sizes:
+            axes.axhline(heights[0] + gap / 2, color="#999999", linestyle=":", linewidth=0.8)
+    for style, own, means in _series(models, styles):
+        if (own["size"] == 0).all():
+            axes.plot(own["id_score"], [heights[0]] * len(own), **style, **ZERO_SHOT)
+            continue
+        rows = means.index.map(heights)
+        spread = own.groupby("size")["id_score"].agg(["min", "max"])
+        axes.hlines(
+            rows, spread["min"], spread["max"], color=style["color"], linewidth=0.8, alpha=0.6
+        )
+        axes.plot(own["id_score"], own["size"].map(heights), **style, **SEED)
+        axes.plot(means["id_score"], rows, linewidth=1.3, **style, **MEAN)
+    ticks: list[int] = []
+    for size in reversed(heights):  # Sizes too close to label both: the larger one stays.
+        if not ticks or heights[ticks[-1]] - heights[size] > span / 12:
+            ticks.append(size)
+    axes.set_yticks([heights[size] for size in ticks], [f"{size:,}" for size in ticks])
+    axes.yaxis.set_minor_locator(NullLocator())
+    axes.set_ylim(min(heights.values()) - gap / 2, max(heights.values()) + gap / 2)
+    axes.grid(True)
+
+
+def draw_robustness(axes: Axes, models: pd.DataFrame, styles: Styles, scale: str) -> None:
+    """OOD score against ID score, with each series' line and band, and y = x."""
+    for style, own, means in _series(models, styles):
+        if (own["size"] == 0).all():
+            axes.plot(own["id_score"], own["ood_score"], **style, **ZERO_SHOT)
+            continue
+        _draw_fit(axes, own, means["id_score"], style["color"], scale)
+        axes.plot(own["id_score"], own["ood_score"], **style, **SEED)
+        axes.plot(means["id_score"], means["ood_score"], linestyle="none", **style, **MEAN)
+    left, right = _padded(models["id_score"].min(), models["id_score"].max())
+    # The limits take in the nearest part of y = x, however far the scores are from it.
+    inset = (right - left) / 6
+    low = min(models["ood_score"].min(), right - inset)
+    high = max(models["ood_score"].max(), left + inset)
+    axes.plot([-5, 105], [-5, 105], zorder=1, **DIAGONAL)
+    axes.set(xlim=(left, right), ylim=_padded(low, high))
+    axes.grid(True)
+
+
+def _draw_fit(axes: Axes, own: pd.DataFrame, span: pd.Series, colour: str, scale: str) -> None:
+    """The mean of the seeds' lines, and its pointwise t-interval, on the fitted scale."""
+    fits = [
+        fit_line(seed["id_score"].to_numpy(float), seed["ood_score"].to_numpy(float), scale)
+        for _, seed in own.groupby("seed")
+    ]
+    lines = [line for line in fits if line]
+    if not lines:
+        return
+    grid = np.linspace(span.min(), span.max(), 40)
+    estimates = [
+        over_seeds(line.intercept + line.slope * x for line in lines)[:3]
+        for x in to_axis(grid, scale)
+    ]
+    mean, low, high = from_axis(np.array(estimates).T, scale)
+    axes.plot(grid, mean, color=colour, linewidth=1.3, zorder=2)
+    if len(lines) >= 3:  # With two seeds t is 12.7, and the band would fill the panel.
+        axes.fill_between(grid, low, high, color=colour, alpha=0.12, linewidth=0)
+
+
+def _series(
+    models: pd.DataFrame, styles: Styles
+) -> Iterator[tuple[Any, pd.DataFrame, pd.DataFrame]]:
+    """Each series' style, its models, and their means by size."""
+    models = without_repeats(models)
+    scores = [column for column in ("id_score", "ood_score") if column in models]
+    for series, style in styles.items():
+        if len(own := models[models["series"] == series]):
+            yield style, own, own.groupby("size")[scores].mean()
+
+
+def _padded(low: float, high: float) -> tuple[float, float]:
+    margin = max(0.07 * (high - low), 0.5)
+    return max(low - margin, -1), min(high + margin, 101)

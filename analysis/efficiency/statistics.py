@@ -1,0 +1,38 @@
+"""Every comparison of a pool's series with its baseline."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from oodsweep.analysis.efficiency.comparisons import (
+    efficiency_by_seed,
+    mean_over_seeds,
+    robustness_by_seed,
+)
+from oodsweep.analysis.efficiency.correlation import correlation_table
+from oodsweep.analysis.efficiency.pool import Pool
+
+
+@dataclass(frozen=True)
+class Statistics:
+    efficiency_by_seed: pd.DataFrame
+    robustness_by_seed: pd.DataFrame
+    efficiency: pd.DataFrame
+    zero_shot: pd.DataFrame
+    robustness: pd.DataFrame
+    correlation: pd.DataFrame
+
+
+def compare_series(pool: Pool) -> Statistics:
+    floors = {id: chance.ceiling for id, chance in pool.chance.items()}
+    efficiency = efficiency_by_seed(pool.cells, pool.baseline, floors)
+    robustness = robustness_by_seed(pool.scores, pool.baseline, pool.axes)
+    zero_shot = efficiency["zero_shot"].astype(bool)
+    return Statistics(
+        efficiency_by_seed=efficiency,
+        robustness_by_seed=robustness,
+        efficiency=mean_over_seeds(efficiency[~zero_shot], "ratio", geometric=True),
+        zero_shot=mean_over_seeds(efficiency[zero_shot], "worth", geometric=True),
+        robustness=mean_over_seeds(robustness, "effective_robustness"),
+        correlation=correlation_table(efficiency, robustness),
+    )

@@ -1,0 +1,69 @@
+"""The best-ID models, chosen on ID dev alone."""
+
+import pandas as pd
+
+from oodsweep.analysis.content import Section, Table
+from oodsweep.analysis.efficiency.pool import CELL_KEY, Pool
+from oodsweep.analysis.intervals import wilson_low
+from oodsweep.analysis.scores import METRIC_NAMES
+
+OOD_PREFIX = "ood:"
+
+
+def best_per_cell(pool: Pool) -> pd.DataFrame:
+    """Each cell's winner, with its ID test score and a column `ood:<name>` for each OOD set."""
+    names = [name for name in pool.hyperparameters if name in pool.cells]
+    chosen = ["trial", *names, "dev_rows", "dev_score", "id_score"]
+    frame = pool.cells[["id", "model", "method", "series", "size", "seed", *chosen]]
+    for ood, scores in pool.scores.groupby("ood"):
+        column = scores[[*CELL_KEY, "ood_score"]].rename(
+            columns={"ood_score": f"{OOD_PREFIX}{ood}"}
+        )
+        frame = frame.merge(column, on=CELL_KEY, how="left")
+    return frame
+
+
+def best_per_series(pool: Pool) -> pd.DataFrame:
+    """Each series' best cell on each ID set, the best series first.
+
+    Cells are ranked by the lower Wilson bound of their dev score. On dev sets of one size that is
+    the order of the scores; where `dev_ratio` makes sizes differ, a small set cannot win by luck.
+    Ties go to fewer examples, then to the lower seed.
+    """
+    cells = best_per_cell(pool)
+    pairs = zip(cells["dev_score"], cells["dev_rows"], strict=True)
+    ranked = cells.assign(rank=[-wilson_low(score, rows) for score, rows in pairs])
+    ranked = ranked.sort_values(["id", "rank", "size", "seed", "series"])
+    return ranked.drop_duplicates(["id", "series"]).drop(columns="rank").reset_index(drop=True)
+
+
+def winners_section(pool: Pool) -> Section:
+    return Section(
+        "Best models",
+        f"Chosen on ID dev; test sets play no part. Scores are {METRIC_NAMES[pool.metric]} in "
+        "percent, each of one model with one seed.",
+        [
+            Table(
+                "best_per_series",
+                best_per_series(pool),
+                "The best model of each series.",
+                latex=True,
+            ),
+            Table(
+                "best_per_cell", best_per_cell(pool), "The best model of each cell.", shown=False
+            ),
+        ],
+    )
+
+
+def printable(models: pd.DataFrame) -> pd.DataFrame:
+    """A short form of either table above, as text for a terminal."""
+    scores = {"dev_score": "ID dev", "id_score": "ID test"} | {
+        column: f"OOD {column.removeprefix(OOD_PREFIX)}"
+        for column in models.columns
+        if column.startswith(OOD_PREFIX)
+    }
+    frame = models[CELL_KEY].astype(str)
+    for column, title in scores.items():
+        frame[title] = ["" if pd.isna(score) else f"{score:.1f}" for score in models[column]]
+    return frame

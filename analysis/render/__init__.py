@@ -1,0 +1,1 @@
+"""Content as files: CSV, LaTeX, PNG, PDF and the HTML page."""

@@ -1,0 +1,101 @@
+"""`report.html`: one file, with its figures, style and script inside."""
+
+import base64
+from collections import defaultdict
+from importlib import resources
+from typing import Any
+
+import jinja2
+import pandas as pd
+import yaml
+from markupsafe import Markup
+
+from oodsweep.analysis.content import Content, Plot
+from oodsweep.analysis.render.files import Rendered
+from oodsweep.analysis.render.values import exact, is_numeric, plain_values, rounded
+from oodsweep.core.manifest import Manifest
+
+MOST_ROWS = 2000
+"""A longer table is cut in the page, which says so. Its CSV is whole."""
+
+
+def render_page(manifest: Manifest, content: Content, rendered: list[list[Rendered]]) -> bytes:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    cells = manifest.cells
+    models = sorted({(c.model, c.checkpoint, c.revision or "") for c in cells if c.checkpoint})
+    splits = [
+        (name, split.rows, _balance(split.labels), split.digest)
+        for name, split in manifest.splits.items()
+    ]
+    page = environment.from_string(_resource("page.html")).render(
+        style=Markup(_resource("page.css")),
+        script=Markup(_resource("page.js")),
+        manifest=manifest,
+        content=content,
+        done=sum(cell.state == "done" for cell in cells),
+        trials=sum(len(cell.trials) for cell in cells),
+        sections=[
+            (section, [_item(one) for one in part])
+            for section, part in zip(content.sections, rendered, strict=True)
+        ],
+        failures=_failures(manifest),
+        splits=_grid(pd.DataFrame(splits, columns=["split", "rows", "labels", "digest"])),
+        models=_grid(pd.DataFrame(models, columns=["model", "checkpoint", "revision"])),
+        versions=_grid(
+            pd.DataFrame(sorted(manifest.versions.items()), columns=["package", "version"])
+        ),
+        study=yaml.safe_dump(manifest.study, sort_keys=False, allow_unicode=True),
+    )
+    return page.encode(errors="replace")
+
+
+def _resource(name: str) -> str:
+    return (resources.files("oodsweep.analysis.render") / name).read_text(encoding="utf-8")
+
+
+def _item(rendered: Rendered) -> dict[str, Any]:
+    item = rendered.item
+    view: dict[str, Any] = {"caption": item.caption, "files": list(rendered.files)}
+    if isinstance(item, Plot):
+        png = base64.b64encode(next(iter(rendered.files.values()))).decode()
+        return view | {
+            "kind": "figure",
+            "png": png,
+            "width": round(item.figure.get_figwidth() * 112),
+        }
+    if item.shown and len(item.frame):
+        return view | {"kind": "table", "grid": _grid(item.frame)}
+    return view | {"kind": "file"}
+
+
+def _grid(frame: pd.DataFrame) -> dict[str, Any]:
+    """Each cell as its text and, in a column of numbers, the exact value to sort by."""
+    headers, columns = [], []
+    for name, column in frame.head(MOST_ROWS).items():
+        texts = rounded(column)
+        if any(texts):
+            numeric = is_numeric(column)
+            keys = [exact(value) if numeric else None for value in plain_values(column)]
+            headers.append((name, numeric))
+            columns.append(zip(texts, keys, strict=True))
+    return {"headers": headers, "rows": list(zip(*columns, strict=True)), "total": len(frame)}
+
+
+def _balance(labels: dict[str, int], most: int = 12) -> str:
+    counts = [f"{label}: {count:,}" for label, count in labels.items()]
+    return ", ".join(counts[:most]) + (f", and {len(counts) - most} more" if counts[most:] else "")
+
+
+def _failures(manifest: Manifest) -> dict[str, list[str]]:
+    """The cells and trials that failed, by their error."""
+    places = defaultdict(list)
+    for cell in manifest.cells:
+        if cell.state == "failed":
+            places[cell.error or "No cause was recorded."].append(cell.name)
+        for trial in cell.trials:
+            if trial.state == "failed":
+                error = trial.error or "No cause was recorded."
+                places[error].append(f"{cell.name}, trial {trial.number}")
+    return places

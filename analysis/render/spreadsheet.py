@@ -1,0 +1,29 @@
+"""Tables as CSV."""
+
+import csv
+import io
+import re
+from typing import Any
+
+import pandas as pd
+
+from oodsweep.analysis.render.values import exact, plain_values
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def to_csv(frame: pd.DataFrame) -> bytes:
+    """UTF-8. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(_field(str(name)) for name in frame.columns)
+    columns = [map(_field, plain_values(column)) for _, column in frame.items()]
+    writer.writerows(zip(*columns, strict=True))
+    return text.getvalue().encode(errors="replace")
+
+
+def _field(value: Any) -> str:
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return f"'{value}"
+    return exact(value)

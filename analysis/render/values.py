@@ -1,0 +1,65 @@
+"""The values of a table as text: exact for files that are read again, rounded for readers."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_WHOLE = {"size", "seed", "trial", "s", "t"}
+"""Columns of integers, which pandas turns into floats where they have gaps."""
+_SETTINGS = {"lambda", "lam", "learning_rate", "weight_decay", "warmup", "warmup_ratio", "epochs"}
+"""Columns of chosen values, which are never padded or cut to two decimals."""
+
+
+def plain_values(column: pd.Series) -> list[Any]:
+    """None, bool, int, float or str for each row."""
+    return [_plain(value, column.name in _WHOLE) for value in column.astype(object)]
+
+
+def exact(value: Any) -> str:
+    """Floats keep twelve digits, which hides differences in the order of summation."""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return repr(float(f"{value:.12g}")) if isinstance(value, float) else str(value)
+
+
+def rounded(column: pd.Series) -> list[str]:
+    """Two decimals; significant digits for settings and for columns of small numbers."""
+    values = plain_values(column)
+    largest = max((abs(value) for value in values if isinstance(value, float)), default=0)
+    show: Callable[[float], str] = _decimals
+    if column.name in _SETTINGS or 0 < largest < 0.1:
+        show = "{:.4g}".format
+    return [show(value) if isinstance(value, float) else exact(value) for value in values]
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return {type(value) for value in plain_values(column)} - {type(None)} in (
+        {int},
+        {float},
+        {int, float},
+    )
+
+
+def _decimals(value: float) -> str:
+    """A value that is not zero never shows as zero."""
+    return f"{value:.2g}" if 1e-9 < abs(value) < 0.005 else f"{value:z.2f}"
+
+
+def _plain(value: Any, whole: bool) -> Any:
+    if isinstance(value, tuple | list | np.ndarray):
+        return f"({', '.join(exact(_plain(item, False)) for item in value)})"
+    if pd.isna(value):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Real):
+        number = float(value)
+        return int(number) if whole and number.is_integer() else number
+    return str(value)

@@ -1,0 +1,1 @@
+"""Diagnostics of the hyperparameter search, for both kinds of study."""

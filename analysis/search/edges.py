@@ -1,0 +1,54 @@
+"""Winners at the edge of the search space, beyond which a better value may lie."""
+
+import math
+from collections import Counter, defaultdict
+
+from oodsweep.analysis.prose import counted, listed
+from oodsweep.analysis.search.history import completed
+from oodsweep.core.manifest import CellRecord, Manifest, Number, Range
+
+_MARGIN = 0.05
+"""The share of a range, at each end, that counts as its edge."""
+
+
+def edge_warnings(manifest: Manifest) -> list[str]:
+    at_edge = defaultdict(list)
+    searches: Counter[str] = Counter()
+    for cell in manifest.cells:
+        if cell.state != "done" or cell.best is None or len(cell.trials) < 2:
+            continue
+        for name in cell.space.keys() & cell.best.params.keys():
+            searches[name] += 1
+            # A tie with a value elsewhere is no sign that the score goes on improving.
+            tied = [params for params, score in completed(cell) if score == cell.best.dev_score]
+            edges = {_edge(cell.space[name], params[name]) for params in tied if name in params}
+            if len(edges) == 1 and (edge := edges.pop()):
+                at_edge[name, *edge].append(cell)
+    return [
+        f"The best {name} is at the {side} edge of the search space ({bound:g}) in {len(cells)} of "
+        f"{counted(searches[name], 'cell')}, of {listed(cell.series for cell in cells)}. A better "
+        f"value may lie beyond it: widen `search.space.{name}`."
+        for (name, side, bound), cells in sorted(at_edge.items())
+        if _telling(name, cells, manifest)
+    ]
+
+
+def _edge(space: list[Number] | Range, value: Number) -> tuple[str, Number] | None:
+    low, high = (space.low, space.high) if isinstance(space, Range) else (min(space), max(space))
+    if low == high:
+        return None
+    scale = math.log if isinstance(space, Range) and space.log and min(low, value) > 0 else float
+    place = (scale(value) - scale(low)) / (scale(high) - scale(low))
+    margin = _MARGIN if isinstance(space, Range) else 0
+    if place <= margin and low != 0:  # No hyperparameter goes below zero.
+        return "lower", low
+    return ("upper", high) if place >= 1 - margin else None
+
+
+def _telling(name: str, cells: list[CellRecord], manifest: Manifest) -> bool:
+    """Of two choices both are edges, so there it takes a majority of the cells that had them."""
+    spaces = [cell.space[name] for cell in cells]
+    if any(isinstance(space, Range) or len(set(space)) > 2 for space in spaces):
+        return True
+    peers = [cell for cell in manifest.cells if cell.best and cell.space.get(name) in spaces]
+    return 2 * len(cells) > len(peers)

@@ -1,0 +1,100 @@
+"""How far each trial fell short of the best of its cell."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from oodsweep.analysis.legends import figure_with_legend
+from oodsweep.analysis.style import series_styles
+from oodsweep.core.manifest import CellRecord, Manifest, Range
+
+
+def completed(cell: CellRecord) -> list[tuple[dict[str, float], float]]:
+    """The hyperparameters and dev score of each complete trial, in order.
+
+    A pruned trial's score comes from a shorter training, so it is left out.
+    """
+    return [
+        (trial.params, trial.dev_score)
+        for trial in sorted(cell.trials, key=lambda trial: trial.number)
+        if trial.state == "complete" and trial.dev_score is not None
+    ]
+
+
+def searched(manifest: Manifest) -> list[CellRecord]:
+    """The cells that have trials to compare."""
+    return [cell for cell in manifest.cells if len(completed(cell)) > 1]
+
+
+def shortfalls(cell: CellRecord, kind: str) -> np.ndarray:
+    """The distance of each complete trial from the best. A detection study minimises a loss."""
+    scores = np.array([score for _, score in completed(cell)])
+    return scores - scores.min() if kind == "detection" else scores.max() - scores
+
+
+def history_figure(manifest: Manifest) -> Figure:
+    """Shortfall against the trial's place in its search, then against each hyperparameter."""
+    cells = searched(manifest)
+    names = sorted({name for cell in cells for params, _ in completed(cell) for name in params})
+    styles = series_styles([cell.series for cell in manifest.cells])
+    by_series = {name: own for name in styles if (own := [c for c in cells if c.series == name])}
+    columns = 2 if len(names) == 3 else min(len(names) + 1, 3)
+    rows = math.ceil((len(names) + 1) / columns)
+    entries = [(name, Line2D([], [], markersize=4, **styles[name])) for name in by_series]
+    figure = figure_with_legend(max(2.7 * columns, 4.4), 2.4 * rows, entries)
+    history = figure.add_subplot(rows, columns, 1)
+    panels = {
+        name: figure.add_subplot(rows, columns, place, sharey=history)
+        for place, name in enumerate(names, start=2)
+    }
+    for series, own in by_series.items():
+        dots: dict[str, Any] = {
+            "linestyle": "none",
+            "markersize": 3.5,
+            "alpha": 0.45,
+            "markeredgewidth": 0,
+        } | styles[series]
+        gaps = [shortfalls(cell, manifest.kind) for cell in own]
+        places = np.concatenate([np.arange(1, len(gap) + 1) for gap in gaps])
+        history.plot(places, np.concatenate(gaps), **dots)
+        # A search that has ended keeps its best, whose shortfall is zero.
+        best = [np.pad(np.minimum.accumulate(gap), (0, places.max() - len(gap))) for gap in gaps]
+        history.plot(np.arange(1, places.max() + 1), np.mean(best, axis=0), color=dots["color"])
+        for name, axes in panels.items():
+            values = [params.get(name, math.nan) for cell in own for params, _ in completed(cell)]
+            axes.plot(values, np.concatenate(gaps), **dots)
+    history.set_xlabel("Complete trials")
+    history.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    for name, axes in panels.items():
+        _scale(axes, name, cells)
+    label = (
+        "Dev loss above the best" if manifest.kind == "detection" else "Dev points below the best"
+    )
+    for axes in figure.axes[::columns]:
+        axes.set_ylabel(label)
+    return figure
+
+
+def _scale(axes: Axes, name: str, cells: Sequence[CellRecord]) -> None:
+    values = sorted({params[name] for c in cells for params, _ in completed(c) if name in params})
+    ranges = [space for cell in cells if isinstance(space := cell.space.get(name), Range)]
+    logarithmic = any(space.log for space in ranges) if ranges else values[-1] >= 4 * values[0]
+    if values[0] > 0 and logarithmic:
+        axes.set_xscale("log")
+    if len(values) <= 4 and not ranges:
+        axes.set_xticks(values, [f"{value:g}" for value in values])
+        axes.xaxis.set_minor_locator(NullLocator())
+    elif axes.get_xscale() == "log":
+        ticks = [values[0], math.sqrt(values[0] * values[-1]), values[-1]]
+        ticks = [float(f"{tick:.2g}") for tick in ticks]
+        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes.xaxis.set_minor_locator(NullLocator())
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.set_xlabel(name)

@@ -1,0 +1,125 @@
+import pytest
+
+from oodsweep.analysis.efficiency.cautions import efficiency_warnings
+from oodsweep.analysis.efficiency.findings import efficiency_findings
+from oodsweep.analysis.efficiency.means import seed_means
+from oodsweep.analysis.efficiency.pool import pool_runs
+from oodsweep.analysis.efficiency.statistics import compare_series
+from oodsweep.analysis.efficiency.winners import best_per_series
+from oodsweep.analysis.run import Run
+from oodsweep.core.data.examples import Examples
+from support.efficiency_runs import (
+    BASE,
+    BETTER,
+    ZERO_SHOT,
+    Planted,
+    RunBuilder,
+    balanced,
+    planted_run,
+    predictions_scoring,
+)
+
+
+def told(builder, **manifest):
+    """The findings and the warnings, each as one text."""
+    pool = pool_runs([Run(builder.save(**manifest))])
+    statistics = compare_series(pool)
+    return tuple(
+        "\n".join(say(pool, statistics)) for say in (efficiency_findings, efficiency_warnings)
+    )
+
+
+@pytest.fixture
+def builder(tmp_path):
+    builder = RunBuilder(tmp_path)
+    builder.split("sst2/test", balanced("sst2", 100))
+    return builder
+
+
+def scoring(percent):
+    return {"sst2/test": predictions_scoring(percent, 100)}
+
+
+def test_differences_are_stated_with_their_direction(tmp_path):
+    series = [BASE, BETTER, Planted("worse", ratio=0.5, gain=-3), Planted("same")]
+    findings, warnings = told(planted_run(tmp_path, series))
+    lines = findings.splitlines()
+    better, worse, same = ([line for line in lines[2:] if f" {s.name}" in line] for s in series[1:])
+    assert "base needs 1.9" in better[0]
+    assert better[0].endswith("over 3 seeds): better is more sample-efficient.")
+    assert better[1].endswith("it is more robust.")
+    assert worse[0].endswith("worse is less sample-efficient.")
+    assert "the difference is -3." in worse[1]
+    assert worse[1].endswith("it is less robust.")
+    assert all("includes “no difference”" in line for line in same[-2:])
+    assert lines[-1].endswith("the more efficient are the more robust.")
+    assert warnings == ""
+
+
+def test_the_manifest_names_the_baseline(tmp_path):
+    findings, _ = told(planted_run(tmp_path, seeds=[0]), baseline="better")
+    assert "better needs 0.5" in findings
+
+
+def test_one_seed_gives_no_interval_and_no_verdict(tmp_path):
+    findings, warnings = told(planted_run(tmp_path, seeds=[0]))
+    assert "one seed, so no interval can be given" in findings
+    assert "95%" not in findings
+    assert "more robust" not in findings
+    assert "fewer than three seeds for base and better" in warnings
+
+
+def test_ranges_that_do_not_overlap(tmp_path):
+    series = [BASE, Planted("far", ratio=1000)]
+    findings, warnings = told(planted_run(tmp_path, series, sizes=[32, 128]))
+    assert "cannot be compared: their ID ranges do not overlap" in findings
+    assert "in 3 of 3 seeds: their ID ranges do not overlap" in warnings
+
+
+def test_zero_shot_counts_as_one_seed(tmp_path):
+    builder = planted_run(tmp_path, [ZERO_SHOT, BASE], sizes=[32, 512])
+    findings, warnings = told(builder)
+    assert "To equal it, base needs about" in findings
+    assert "Only the baseline varies" in findings
+    assert warnings == ""
+    means = seed_means(pool_runs([Run(tmp_path)]).cells, ["series", "size"], ["id_"])
+    assert list(means["seeds"]) == [3, 3, 1]
+    assert list(means["id_low"].isna()) == [False, False, True]
+
+
+def test_a_zero_shot_baseline_has_no_curve(tmp_path):
+    builder = planted_run(tmp_path, [ZERO_SHOT, BASE], sizes=[32, 512], seeds=[0])
+    assert "the baseline has no curve" in told(builder, baseline="untrained")[0]
+
+
+def test_chance_is_the_largest_class(builder):
+    builder.split("sst2/test", Examples(text=["x"] * 100, label=["pos"] * 80 + ["neg"] * 20))
+    builder.cell("bert", 32, 0, {"sst2/test": ["pos"] * 100})
+    builder.cell("bert", 32, 1, {"sst2/test": ["pos"] * 85 + ["neg"] * 15})
+    assert "at chance on sst2 with 32 examples (1 of 2 seeds)" in told(builder)[1]
+
+
+def test_many_more_dev_labels(builder):
+    builder.cell("bert", 32, 0, scoring(70), dev_rows=872)
+    builder.cell("bert", 512, 0, scoring(80), dev_rows=872)
+    warnings = told(builder)[1]
+    assert "trained on 32 examples were chosen with many more dev labels, up to 872" in warnings
+    assert "`dev_ratio`" in warnings
+
+
+def test_the_best_model_is_chosen_on_dev_and_not_on_test(builder):
+    builder.cell("bert", 32, 0, scoring(99), dev_scores=[70])
+    builder.cell("bert", 64, 0, scoring(61), dev_scores=[71])
+    builder.cell("bert", 128, 0, scoring(90), dev_scores=[71])
+    builder.cell("other", 32, 0, scoring(100), dev_scores=[60])
+    best = best_per_series(pool_runs([Run(builder.save())]))
+    assert best[["series", "size", "id_score"]].to_numpy().tolist() == [
+        ["bert", 64, 61],
+        ["other", 32, 100],
+    ]
+
+
+def test_a_small_dev_set_does_not_win_by_luck(builder):
+    builder.cell("bert", 8, 0, scoring(60), dev_scores=[100], dev_rows=8)
+    builder.cell("bert", 512, 0, scoring(80), dev_scores=[80], dev_rows=512)
+    assert list(best_per_series(pool_runs([Run(builder.save())]))["size"]) == [512]

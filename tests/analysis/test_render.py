@@ -1,0 +1,85 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pandas as pd
+
+from oodsweep.analysis.content import Section, Table
+from oodsweep.analysis.render.files import render, write_files
+from oodsweep.analysis.render.latex import to_latex
+from oodsweep.analysis.render.spreadsheet import to_csv
+from oodsweep.analysis.render.values import rounded
+from oodsweep.core.schema import digest_of
+
+
+def read(frame):
+    return list(csv.reader(io.StringIO(to_csv(frame).decode(), newline="")))
+
+
+def write(folder, *names):
+    tables = [Table(name, pd.DataFrame({"a": [1]}), "") for name in names]
+    write_files(folder, render([Section("", items=tables)]), ".ledger")
+
+
+def test_csv_values():
+    frame = pd.DataFrame(
+        {
+            "t": [700, np.nan],
+            "selected": [True, False],
+            "maybe": [np.True_, None],
+            "beta": [(1e-4, 0.02), None],
+            "score": [0.1 + 0.2, -3.0],
+            "name": ['é, "x"\ry', None],
+        }
+    )
+    assert read(frame)[1:] == [
+        ["700", "true", "true", "(0.0001, 0.02)", "0.3", 'é, "x"\ry'],
+        ["", "false", "", "", "-3.0", ""],
+    ]
+
+
+def test_formulas_are_neutralised_in_values_and_headers():
+    formulas = ["=1+1", "+A1", "-1+A1", "@SUM(A1)", "\t=1", " =1"]
+    rows = read(pd.DataFrame({"=x": [*formulas, "-1", "a=b"]}))
+    assert [row[0] for row in rows] == ["'=x", *(f"'{text}" for text in formulas), "-1", "a=b"]
+
+
+def test_rounding_hides_no_setting_and_no_sign():
+    assert rounded(pd.Series([0.999, 0.99], name="lambda")) == ["0.999", "0.99"]
+    assert rounded(pd.Series([3e-5, 1e-3], name="anything")) == ["3e-05", "0.001"]
+    assert rounded(pd.Series([81.256, -0.002, np.nan], name="low")) == ["81.26", "-0.002", ""]
+
+
+def test_latex_is_escaped():
+    frame = pd.DataFrame({"id_score": [1.5], "name": ["[a] \\input{x} 5% $&#~^\nb"]})
+    lines = to_latex(frame, "one\ntwo").decode().splitlines()
+    assert lines[:2] == ["% one two", r"\begin{tabular}{rl}"]
+    assert lines[3] == r"id\_score & name \\"
+    assert lines[5] == (
+        r"1.50 & {[}a{]} \textbackslash{}input\{x\} 5\% \$\&\#"
+        r"\textasciitilde{}\textasciicircum{} b \\"
+    )
+
+
+def test_names_stay_in_their_folder_and_apart(tmp_path):
+    write(tmp_path, "../x", "a/b", "a:b", "A_B", "é" * 300)
+    names = {path.name for path in (tmp_path / "tables").iterdir()}
+    assert names == {"_x.csv", "a_b.csv", "a_b-2.csv", "A_B-3.csv", "é" * 60 + ".csv"}
+
+
+def test_only_our_own_stale_files_are_removed(tmp_path):
+    write(tmp_path, "kept", "stale", "edited")
+    (tmp_path / "tables/edited.csv").write_text("changed by hand")
+    (tmp_path / "tables/mine.csv").write_text("mine")
+    write(tmp_path, "kept")
+    assert {p.stem for p in (tmp_path / "tables").iterdir()} == {"kept", "edited", "mine"}
+
+
+def test_a_wrong_ledger_removes_nothing(tmp_path):
+    (tmp_path / "tables").mkdir()
+    (tmp_path / "notes.csv").write_bytes(b"x")
+    for ledger in (json.dumps([["tables/../notes.csv", digest_of(b"x")]]), "{", "[1]"):
+        (tmp_path / ".ledger").write_text(ledger)
+        write(tmp_path, "a")
+        assert (tmp_path / "notes.csv").exists()
