@@ -1,0 +1,149 @@
+"""The detectors side by side (Wang et al. 2023, Tables 6 and 8), with their uncertainty."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oodsweep.analysis.content import Plot, Section, Table
+from oodsweep.analysis.detection.frames import spread_text, tidy_table
+from oodsweep.analysis.detection.panels import legend_below, set_styles
+from oodsweep.analysis.detection.results import DETECTOR, Results
+from oodsweep.analysis.style import new_figure
+from oodsweep.core.metrics.detection import resample_counts, resampled_auroc
+
+RESAMPLES = 1000
+MEAN = "(mean)"
+"""Stands for the mean over OOD sets in an `ood` column."""
+
+
+def comparison_section(results: Results) -> Section:
+    intervals = _intervals(results)
+    items: list[Table | Plot] = [
+        Table(
+            "detectors",
+            _wide(results, _auroc_and_far95, mean=True),
+            "AUROC / FAR95 of the selected settings: the mean over seeds, ± the standard "
+            "deviation where there are several.",
+            latex=True,
+        ),
+        *(_dot_plot(results, id_set, intervals) for id_set in results.ranking["id"].unique()),
+        tidy_table(
+            "auroc_intervals",
+            intervals,
+            f"95% percentile intervals of the mean AUROC over seeds, from {RESAMPLES:,} resamples "
+            "of the test texts. They leave out the variation between seeds.",
+        ),
+        Table(
+            "equal_length",
+            _wide(results, _equal_length, mean=False),
+            "AUROC among pairs of an ID and an OOD text with the same number of words, where "
+            "length alone scores 50. Empty where no such pair exists.",
+        ),
+        tidy_table(
+            "equal_length_pairs",
+            _matched(results),
+            "The texts and pairs behind the AUROC among equal lengths. Few texts make it noisy.",
+        ),
+        Table(
+            "detection_summary",
+            results.by_set,
+            "Every metric of the selected settings: mean and standard deviation over seeds.",
+            shown=False,
+        ),
+    ]
+    text = (
+        "Scores are in percent. AUROC is 50 by chance and 100 at best. FAR95 is the share of OOD "
+        "text accepted when 95% of the ID test set is, so lower is better."
+    )
+    return Section("Detectors", text, items)
+
+
+def _auroc_and_far95(row: dict[str, Any]) -> str:
+    return " / ".join(spread_text(row[name], row[f"{name}_sd"]) for name in ("auroc", "far95"))
+
+
+def _equal_length(row: dict[str, Any]) -> str:
+    return spread_text(row["auroc_equal_length"], row["auroc_equal_length_sd"])
+
+
+def _wide(results: Results, text: Callable[[dict[str, Any]], str], mean: bool) -> pd.DataFrame:
+    """One row a detector, best first, and one column an OOD set."""
+    leading = [*DETECTOR, "seeds"]
+    rows = {
+        tuple(row[key] for key in DETECTOR): {key: row[key] for key in leading}
+        | ({"mean": text(row)} if mean else {})
+        for row in results.ranking.to_dict("records")
+    }
+    for row in results.by_set.to_dict("records"):
+        name = f"{row['ood']} (OOD)" if row["ood"] in [*leading, "mean"] else row["ood"]
+        rows[tuple(row[key] for key in DETECTOR)][name] = text(row)
+    return pd.DataFrame(rows.values()).fillna("")
+
+
+def _matched(results: Results) -> pd.DataFrame:
+    rows = []
+    for id_set in results.ranking["id"].unique():
+        inside = pd.Series(results.words(f"{id_set}/test")).value_counts()
+        for ood, split in results.ood_sets(id_set).items():
+            ours, theirs = inside.align(pd.Series(results.words(split)).value_counts(), "inner")
+            rows.append((id_set, ood, ours.sum(), theirs.sum(), (ours * theirs).sum()))
+    return pd.DataFrame(rows, columns=["id", "ood", "id_texts", "ood_texts", "pairs"])
+
+
+def _intervals(results: Results) -> pd.DataFrame:
+    """Every seed and detector is scored on the same resamples, as it is on the same texts."""
+    rows = []
+    for id_set, ranking in results.ranking.groupby("id"):
+        test, sets = f"{id_set}/test", results.ood_sets(id_set)
+        counts = {
+            split: resample_counts(len(results.words(split)), RESAMPLES, zlib.crc32(split.encode()))
+            for split in (test, *sets.values())
+        }
+        for row in ranking.to_dict("records"):
+            per_seed = []
+            for each in results.seeds_of(row):
+                outside = [(each.scores(results.signals, s), counts[s]) for s in sets.values()]
+                inside = each.scores(results.signals, test)
+                per_seed.append(resampled_auroc(inside, counts[test], outside))
+            draws = np.mean(per_seed, axis=0)
+            for ood, values in zip([*sets, MEAN], [*draws, draws.mean(axis=0)], strict=True):
+                rows.append(
+                    (*(row[key] for key in DETECTOR), ood, *np.percentile(values, [2.5, 97.5]))
+                )
+    keys = [*DETECTOR, "ood"]
+    points = pd.concat([results.by_set, results.ranking.assign(ood=MEAN)])[[*keys, "auroc"]]
+    frame = pd.DataFrame(rows, columns=[*keys, "low", "high"]).merge(points, on=keys, how="left")
+    return frame[[*keys, "auroc", "low", "high"]]
+
+
+def _dot_plot(results: Results, id_set: str, intervals: pd.DataFrame) -> Plot:
+    detectors = results.largest[results.largest["id"] == id_set]
+    places = detectors[DETECTOR].assign(place=range(len(detectors)))
+    styles = set_styles(results)
+    figure = new_figure(7.0, 1.0 + 0.32 * len(detectors))
+    axes = figure.add_subplot()
+    for ood, rows in intervals.merge(places).groupby("ood", sort=False):
+        if ood == MEAN:
+            height = rows["place"] + 0.17
+            axes.hlines(height, rows["low"], rows["high"], color="black", linewidth=1.2)
+            axes.plot(rows["auroc"], height, "|k", markersize=7, markeredgewidth=2, label="mean")
+        else:
+            style = {"linestyle": "", "markersize": 4.5, "alpha": 0.85, **styles[ood]}
+            axes.plot(rows["auroc"], rows["place"] - 0.15, label=ood, **style)
+    labels = map(results.label, detectors["model"], detectors["detector"])
+    axes.set_yticks(range(len(detectors)), list(labels))
+    axes.set_yticks(np.arange(len(detectors)) + 0.5, minor=True)
+    axes.tick_params(axis="y", which="both", length=0)
+    axes.set(xlabel="AUROC (%)", ylim=(len(detectors) - 0.5, -0.5))
+    axes.set_title(f"ID {id_set}")
+    axes.grid(True, axis="x")
+    axes.grid(True, axis="y", which="minor")
+    legend_below(figure)
+    caption = (
+        f"AUROC with {id_set} as ID, at the largest size: each OOD set, and their mean with its "
+        "95% bootstrap interval."
+    )
+    return Plot(f"detectors_{id_set}", figure, caption)

@@ -1,0 +1,43 @@
+"""The detection part of the report."""
+
+from oodsweep.analysis.content import Content, Section, Table
+from oodsweep.analysis.detection import verdict
+from oodsweep.analysis.detection.comparison import comparison_section
+from oodsweep.analysis.detection.decisions import decisions_section
+from oodsweep.analysis.detection.distributions import distributions_section
+from oodsweep.analysis.detection.feature_map import feature_map_section
+from oodsweep.analysis.detection.generation import generation_section
+from oodsweep.analysis.detection.losses import loss_table, losses_section
+from oodsweep.analysis.detection.paper import paper_section
+from oodsweep.analysis.detection.restoration import restoration_section
+from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.detection.sensitivity import sensitivity_section
+from oodsweep.analysis.run import Run
+
+
+def detection_content(run: Run) -> Content:
+    """Every analysis for which the run has outputs and something to compare."""
+    results = Results(run)
+    sections = []
+    if not results.table.empty:
+        losses = loss_table(results)
+        sections = [
+            comparison_section(results),
+            paper_section(results),
+            decisions_section(results),
+            distributions_section(results),
+            sensitivity_section(results, losses),
+            losses_section(results, losses),
+            restoration_section(results, losses),
+            generation_section(results, losses),
+            feature_map_section(results),
+        ]
+    caption = "Every setting of every detector on every OOD set, for each seed."
+    everything = Table("detection", results.table, caption, shown=False)
+    sections.append(Section("All detection scores", items=[everything]))
+    return Content(
+        findings=list(verdict.findings(results)),
+        sections=[section for section in sections if section.items],
+        warnings=list(verdict.warnings(results)),
+        headline=verdict.headline(results),
+    )

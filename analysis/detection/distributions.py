@@ -1,0 +1,95 @@
+"""ROC curves and score histograms of the leading detectors."""
+
+import numpy as np
+from sklearn.metrics import roc_curve
+
+from oodsweep.analysis.content import Plot, Section, Table
+from oodsweep.analysis.detection.frames import ID_TEST
+from oodsweep.analysis.detection.panels import MAX_PANELS, grid, legend_below, set_styles, title
+from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.style import series_styles
+from oodsweep.core.calibration import BASELINES, Calibrated
+
+LEADERS = 4
+BINS = 30
+
+
+def distributions_section(results: Results) -> Section:
+    items: list[Table | Plot] = []
+    for id_set, ranking in results.largest.groupby("id"):
+        firsts = [results.seeds_of(row)[0] for row in ranking.to_dict("records")]
+        shown = [each for each in firsts if each.detector not in BASELINES][:LEADERS]
+        shown += [each for each in firsts if each.detector in BASELINES]
+        items += [_roc_curves(results, id_set, shown), _histograms(results, id_set, shown)]
+    text = (
+        f"The baselines, and up to {LEADERS} detectors with the highest test AUROC, at the "
+        "largest size and the lowest seed."
+    )
+    return Section("Score distributions", text, items)
+
+
+def _roc_curves(results: Results, id_set: str, shown: list[Calibrated]) -> Plot:
+    sets = list(results.ood_sets(id_set).items())
+    labels = [results.label(each.model, each.detector) for each in shown]
+    styles = series_styles(labels)
+    figure, panels = grid(min(len(sets), MAX_PANELS))
+    for axes, (ood, split) in zip(panels, sets, strict=False):
+        axes.plot([0, 100], [0, 100], color="#cccccc", linewidth=0.8)
+        for each, label in zip(shown, labels, strict=True):
+            inside = each.scores(results.signals, f"{id_set}/test")
+            outside = each.scores(results.signals, split)
+            is_ood = np.repeat([False, True], [len(inside), len(outside)])
+            false_alarms, hits, _ = roc_curve(is_ood, np.concatenate([inside, outside]))
+            axes.plot(
+                100 * false_alarms,
+                100 * hits,
+                label=label,
+                color=styles[label]["color"],
+                linestyle=":" if each.detector in BASELINES else "-",
+                linewidth=1.2,
+            )
+        axes.set(xlabel="ID rejected (%)", ylabel="OOD rejected (%)")
+        title(axes, f"{id_set} against {ood}")
+    legend_below(figure)
+    note = f" The first {MAX_PANELS} OOD sets are drawn." * (len(sets) > MAX_PANELS)
+    return Plot(f"roc_{id_set}", figure, f"ROC curves with {id_set} as ID.{note}")
+
+
+def _histograms(results: Results, id_set: str, shown: list[Calibrated]) -> Plot:
+    styles = set_styles(results)
+    figure, panels = grid(len(shown), height=2.3)
+    for axes, each in zip(panels, shown, strict=True):
+        scores = {
+            name: each.scores(results.signals, split)
+            for name, split in results.test_sets(id_set).items()
+        }
+        edges = _bin_edges(scores, each.threshold)
+        tallest = 0.0
+        for name, values in scores.items():
+            share = 100 * np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / len(values)
+            colour, filled = styles[name]["color"], name == ID_TEST
+            opacity = 0.4 if filled else 1.0
+            axes.stairs(share, edges, label=name, color=colour, fill=filled, alpha=opacity)
+            tallest = max(tallest, (share if filled else share[1:-1]).max(initial=0))
+        axes.axvline(each.threshold, color="black", linestyle="--", linewidth=1, label="threshold")
+        axes.set(xlabel="Score", ylabel="Texts (%)", ylim=(0, 1.15 * tallest))
+        title(axes, results.label(each.model, each.detector))
+    legend_below(figure)
+    caption = (
+        f"Scores with {id_set} as ID. Text above the threshold is rejected. The outermost bins "
+        "also hold all scores beyond them, and may run off the top."
+    )
+    return Plot(f"scores_{id_set}", figure, caption)
+
+
+def _bin_edges(scores: dict[str, np.ndarray], threshold: float) -> np.ndarray:
+    """Bins that cover most scores, unless that would squeeze the ID scores into a few."""
+    pooled = np.concatenate(list(scores.values()))
+    first, last = np.percentile(scores[ID_TEST], [1, 99])
+    reach = 2 * (last - first) or np.inf
+    ends = np.percentile(pooled, [0.5, 99.5]).clip(first - reach, last + reach)
+    low, high = min(first, threshold, *ends), max(last, threshold, *ends)
+    if np.array_equal(pooled, pooled.round()):  # Counts need bins of a whole width.
+        width = np.ceil((high - low + 1) / BINS)
+        return np.arange(np.floor(low) - 0.5, high + width + 0.5, width)
+    return np.linspace(low, high, BINS + 1) if high > low else np.array([low - 0.5, high + 0.5])

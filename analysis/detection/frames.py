@@ -1,0 +1,96 @@
+"""Shaping the tables of a detection report: holding settings fixed, and averaging over seeds."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oodsweep.analysis.content import Table
+from oodsweep.core.calibration.setting import preference
+
+ID_TEST = "ID test"
+"""Stands for the ID set's own test split in a `set` column."""
+SHOWN_ROWS = 40
+
+_TYPES = {
+    **dict.fromkeys(["id", "ood", "set", "model", "detector", "noise", "beta"], "str"),
+    **{"size": "int64", "seed": "int64", "s": "Int64", "t": "Int64", "lambda": "float64"},
+}
+
+
+def typed(rows: list[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
+    """A frame whose identifying columns have the same types whether or not they are empty."""
+    frame = pd.DataFrame(rows, columns=columns)
+    return frame.astype({name: kind for name, kind in _TYPES.items() if name in columns})
+
+
+def beta_text(beta: tuple[float, float] | None) -> str | None:
+    """Such as `0.0001-0.02`: never with an exponent, whose sign would read as the dash."""
+    if beta is None:
+        return None
+    return "-".join(np.format_float_positional(end, trim="-") for end in beta)
+
+
+def beta_ends(text: str) -> tuple[float, ...]:
+    return tuple(float(end) for end in text.split("-"))
+
+
+def at_defaults(
+    frame: pd.DataFrame, *columns: str, by: Sequence[str] = ("id", "model")
+) -> pd.DataFrame:
+    """In each group, the rows at the largest `size` or at the default of a setting, in turn."""
+    for column in columns:
+        values = sorted(frame[column].dropna().unique(), key=lambda v: _preference(column, v))
+        frame = _first_of(frame, column, values, by)
+    return frame
+
+
+def nearest_t(frame: pd.DataFrame, t: int) -> pd.DataFrame:
+    """For each ID set and model, the rows at the t nearest to the one given."""
+    values = sorted(frame["t"].dropna().unique(), key=lambda value: (abs(value - t), value))
+    return _first_of(frame, "t", values, ("id", "model"))
+
+
+def varying(frame: pd.DataFrame, column: str, by: Sequence[str] = ("id", "model")) -> pd.DataFrame:
+    """The groups in which a column has several values."""
+    return frame[frame.groupby(list(by))[column].transform("nunique") > 1]
+
+
+def over_seeds(frame: pd.DataFrame, keys: Sequence[str], values: Sequence[str]) -> pd.DataFrame:
+    """`seeds`, and each value's mean and sample standard deviation, which one seed lacks."""
+    if frame.duplicated([*keys, "seed"]).any():
+        raise ValueError(f"Rows that differ in more than their seed share {', '.join(keys)}.")
+    statistics = {"seeds": ("seed", "size")}
+    for value in values:
+        statistics |= {value: (value, "mean"), f"{value}_sd": (value, "std")}
+    return frame.groupby(list(keys), sort=False, dropna=False, as_index=False).agg(**statistics)
+
+
+def spread_text(mean: float, deviation: float) -> str:
+    """Such as `97.3 ± 0.4`, or `97.3` for one seed."""
+    if math.isnan(mean):
+        return ""
+    return f"{mean:.1f}" if math.isnan(deviation) else f"{mean:.1f} ± {deviation:.1f}"
+
+
+def tidy_table(name: str, frame: pd.DataFrame, caption: str) -> Table:
+    """A table with one row a point of its figure, which the report shows only if it is short."""
+    return Table(name, frame.reset_index(drop=True), caption, shown=len(frame) <= SHOWN_ROWS)
+
+
+def _first_of(
+    frame: pd.DataFrame, column: str, values: list[Any], by: Sequence[str]
+) -> pd.DataFrame:
+    places = {value: place for place, value in enumerate(values)}
+    rank = pd.Series([places.get(v, len(places)) for v in frame[column]], frame.index, "int64")
+    return frame[rank == rank.groupby([frame[key] for key in by]).transform("min")]
+
+
+def _preference(column: str, value: Any) -> tuple[Any, ...]:
+    if column == "size":
+        return (-value,)
+    if column == "beta":
+        return preference("beta", beta_ends(value))
+    return preference("lam" if column == "lambda" else column, value)

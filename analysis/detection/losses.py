@@ -1,0 +1,113 @@
+"""Reconstruction loss against t, s, backbone and length (Wang et al. 2023, Figures 1 to 4)."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from oodsweep.analysis.content import Plot, Section, Table
+from oodsweep.analysis.detection.frames import (
+    at_defaults,
+    nearest_t,
+    over_seeds,
+    tidy_table,
+    typed,
+    varying,
+)
+from oodsweep.analysis.detection.panels import line_plot, set_styles
+from oodsweep.analysis.detection.results import Results, describe_cell
+from oodsweep.core.calibration.setting import preference
+from oodsweep.core.columns import Columns
+from oodsweep.core.manifest import CellRecord, OutputRecord
+
+KEYS = ["id", "model", "size", "noise", "beta", "s", "t", "set"]
+LOSS = ("loss", "Reconstruction loss")
+_LENGTH_EDGES = np.array([0, 4, *(base << power for power in range(16) for base in (8, 12))])
+_FEWEST_TEXTS = 5
+
+
+def text_losses(results: Results, columns: Columns) -> np.ndarray:
+    """Each text's loss per token: L_d + L_c (equation 7), or L_c alone if the study says so."""
+    loss = columns["ce"].astype(np.float64)
+    return loss if results.study.score == "ce" else loss + columns["mse"]
+
+
+def loss_table(results: Results) -> pd.DataFrame:
+    """The mean loss over texts, for every diffusion cell, s, t and test set."""
+    rows = []
+    for cell in sorted(results.run.done, key=lambda cell: (cell.id, cell.model, cell.name)):
+        for name, output in probe_outputs(results, cell, "reconstruction"):
+            loss = text_losses(results, results.run.store.read_columns(output.file)).mean()
+            place = {"s": output.s, "t": output.t, "set": name, "loss": loss}
+            rows.append(describe_cell(cell) | place)
+    return typed(rows, [*KEYS[:3], "seed", *KEYS[3:], "loss"]).astype({"loss": "float64"})
+
+
+def probe_outputs(
+    results: Results, cell: CellRecord, probe: str
+) -> Iterator[tuple[str, OutputRecord]]:
+    """A cell's outputs on ID test and the OOD sets, with the set's name, by s and t."""
+    found = [output for output in cell.outputs if output.probe == probe]
+    found.sort(key=lambda output: (output.s or 0, output.t or 0))
+    for name, split in results.test_sets(cell.id).items():
+        yield from ((name, output) for output in found if output.data == split)
+
+
+def losses_section(results: Results, losses: pd.DataFrame) -> Section:
+    if losses.empty:
+        return Section("Reconstruction loss")
+    styles = set_styles(results)
+    means = over_seeds(at_defaults(losses, "size", "noise", "beta"), KEYS, ["loss"])
+    items: list[Table | Plot] = []
+
+    def add(name: str, frame: pd.DataFrame, caption: str, x: tuple[str, str], *panels: str) -> None:
+        if not frame.empty:
+            plot = line_plot(name, frame, caption, x=x, y=LOSS, styles=styles, panels=panels)
+            items.extend([plot, tidy_table(name, frame, caption)])
+
+    by_t = varying(at_defaults(means, "s"), "t")
+    add("loss_by_t", by_t, "Loss against t.", ("t", "Diffusion step t"), "id", "model")
+    by_s = means.loc[nearest_t(means, 500).index.union(nearest_t(means, 700).index)]
+    caption = "Loss against s, at the t nearest 500 and 700. Each s is a snapshot of one run."
+    add("loss_by_s", varying(by_s, "s"), caption, ("s", "Training steps s"), "id", "model", "t")
+    by_model = varying(at_defaults(means, "s", "t"), "model", by=["id"])
+    caption = "Loss by backbone. Tokenisers and embeddings differ, so compare the gaps to ID test."
+    add("loss_by_backbone", by_model, caption, ("model", "Backbone"), "id")
+    items += _by_length(results)
+    items.append(
+        Table("reconstruction_loss", losses, "The loss of every cell, s and t.", shown=False)
+    )
+    terms = "Cross-entropy" if results.study.score == "ce" else "MSE plus cross-entropy"
+    text = (
+        f"{terms} per token, averaged over texts. What a figure does not vary is held at the "
+        "largest size and s, and at the noise, β and t nearest the defaults."
+    )
+    return Section("Reconstruction loss", text, items)
+
+
+def _by_length(results: Results) -> list[Table | Plot]:
+    rows = []
+    for cell in results.default_cells(["reconstruction"]):
+        outputs = list(probe_outputs(results, cell, "reconstruction"))
+        steps = {(output.s, output.t) for _, output in outputs}
+        s, t = min(steps, key=lambda step: (preference("s", step[0]), preference("t", step[1])))
+        for name, output in outputs:
+            if (output.s, output.t) != (s, t):
+                continue
+            columns = results.run.store.read_columns(output.file)
+            loss, tokens = text_losses(results, columns), columns["tokens"]
+            bins = np.searchsorted(_LENGTH_EDGES, tokens)
+            for place in np.unique(bins):
+                held = bins == place
+                row = {"s": s, "t": t, "set": name, "max_tokens": _LENGTH_EDGES[place]}
+                row |= {"texts": held.sum(), "tokens": tokens[held].mean()}
+                rows.append(describe_cell(cell) | row | {"loss": loss[held].mean()})
+    frame = over_seeds(pd.DataFrame(rows), [*KEYS, "max_tokens", "texts", "tokens"], ["loss"])
+    caption = "Loss against length in tokens, after truncation, in bins."
+    table = tidy_table("loss_by_length", frame, caption)
+    drawn = frame[frame["texts"] >= _FEWEST_TEXTS]
+    if drawn.empty:
+        return [table]
+    caption += f" Bins of fewer than {_FEWEST_TEXTS} texts are not drawn."
+    x, styles = ("tokens", "Tokens"), set_styles(results)
+    return [line_plot(table.name, drawn, caption, x=x, y=LOSS, styles=styles, log=True), table]

@@ -1,0 +1,131 @@
+"""Figures made of like panels, with one colour for each data set throughout the report."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from oodsweep.analysis.content import Plot
+from oodsweep.analysis.detection.frames import ID_TEST
+from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.style import new_figure, series_styles
+
+MAX_PANELS = 12
+SPREAD = " Error bars are one standard deviation over seeds."
+_UNORDERED = ("model", "noise")
+Styles = Mapping[str, Mapping[str, Any]]
+
+
+def set_styles(results: Results) -> Styles:
+    """ID test in grey, which no OOD set has."""
+    names = [pairing.ood for pairing in results.run.manifest.pairings]
+    return {ID_TEST: {"color": "#777777", "marker": "o"}, **series_styles(names)}
+
+
+def grid(count: int, height: float = 2.7) -> tuple[Figure, list[Axes]]:
+    """A figure with that many panels, at most three abreast."""
+    columns = 2 if count == 4 else min(count, 3)
+    rows = math.ceil(count / columns)
+    figure = new_figure(max(5.4, 3.1 * columns), height * rows)
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def title(axes: Axes, text: str) -> None:
+    axes.set_title(textwrap.fill(text, 34, break_on_hyphens=False, break_long_words=False))
+
+
+def legend_below(figure: Figure) -> None:
+    """One legend for all panels. The figure grows to hold it, so that the panels do not shrink."""
+    labels = {label for axes in figure.axes for label in axes.get_legend_handles_labels()[1]}
+    inches = 0.55 + 0.062 * max(map(len, labels), default=0)
+    columns = max(1, int(figure.get_figwidth() / inches))
+    figure.legend(loc="outside lower center", ncols=columns)
+    figure.set_figheight(figure.get_figheight() + 0.2 + 0.18 * math.ceil(len(labels) / columns))
+
+
+def split_panels(
+    frame: pd.DataFrame, columns: Sequence[str]
+) -> tuple[list[tuple[str, pd.DataFrame]], str]:
+    """Each panel's title and rows, and a sentence for the caption if some had to be left out."""
+    templates = {"id": "ID {}", "t": "t={}"}
+    panels = []
+    for key, rows in frame.groupby(list(columns), sort=False):
+        parts = sorted(zip(columns, key, strict=True), key=lambda part: part[0] == "model")
+        panels.append((", ".join(templates.get(c, "{}").format(v) for c, v in parts), rows))
+    note = f" The first {MAX_PANELS} of {len(panels)} panels are drawn; the table has all."
+    return panels[:MAX_PANELS], note if len(panels) > MAX_PANELS else ""
+
+
+def line_plot(
+    name: str,
+    frame: pd.DataFrame,
+    caption: str,
+    *,
+    x: tuple[str, str],
+    y: tuple[str, str],
+    styles: Styles,
+    series: str = "set",
+    panels: Sequence[str] = ("id", "model"),
+    log: bool = False,
+) -> Plot:
+    """y against x, each a (column, axis label), with error bars from the column `<y>_sd`.
+
+    An x of text is taken as categories, in the order in which the frame has them. Those without
+    a natural order are drawn as bars.
+    """
+    groups, note = split_panels(frame, panels)
+    figure, all_axes = grid(len(groups))
+    for axes, (heading, rows) in zip(all_axes, groups, strict=True):
+        draw_lines(axes, rows, x, y, styles, series, log)
+        title(axes, heading)
+    legend_below(figure)
+    if frame[f"{y[0]}_sd"].notna().any():
+        caption += SPREAD
+    return Plot(name, figure, caption + note)
+
+
+def draw_lines(
+    axes: Axes,
+    rows: pd.DataFrame,
+    x: tuple[str, str],
+    y: tuple[str, str],
+    styles: Styles,
+    series: str = "set",
+    log: bool = False,
+) -> None:
+    values = rows[x[0]].unique().tolist()
+    categories = not pd.api.types.is_numeric_dtype(rows[x[0]])
+    places = rows[x[0]].map(values.index) if categories else rows[x[0]]
+    drawn = rows.assign(place=places.astype(float)).dropna(subset=y[0])
+    lines = drawn.groupby(series, sort=False)
+    for number, (label, line) in enumerate(lines):
+        points = line.sort_values("place")
+        place, height, reach = points["place"], points[y[0]], points[f"{y[0]}_sd"]
+        colour = styles[label]["color"]
+        if x[0] in _UNORDERED:
+            width = 0.8 / lines.ngroups
+            place = place - 0.4 + (number + 0.5) * width
+            axes.bar(place, height, width, label=label, color=colour)
+            colour = "black"
+        else:
+            look = {"markersize": 4, "linewidth": 1.2, **styles[label]}
+            axes.plot(place, height, label=label, ls="--" if label == ID_TEST else "-", **look)
+        axes.vlines(place, height - reach, height + reach, color=colour, linewidth=0.8)
+    if categories:
+        inches = axes.bbox.width / axes.figure.dpi
+        crowded = 0.065 * len(values) * max(map(len, values)) > inches
+        slant: dict[str, Any] = {"rotation": 25, "ha": "right", "rotation_mode": "anchor"}
+        axes.set_xticks(range(len(values)), values, **(slant if crowded else {}))
+        axes.set_xlim(-0.5, len(values) - 0.5)
+    elif log:
+        axes.set_xscale("log")
+        if len(values) <= 6 and pd.api.types.is_integer_dtype(rows[x[0]]):
+            axes.set_xticks(values, [f"{value:,}" for value in values])
+            axes.xaxis.set_minor_locator(NullLocator())
+    axes.set(xlabel=x[1], ylabel=y[1])
+    axes.grid(True)

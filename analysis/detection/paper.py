@@ -1,0 +1,68 @@
+"""The published numbers of Wang et al. 2023, to be quoted beside a run's own."""
+
+from importlib import resources
+
+import pandas as pd
+
+from oodsweep.analysis.content import Section, Table
+from oodsweep.analysis.detection.results import DETECTOR, Results
+
+CAVEAT = (
+    "Sets are matched by name only: the paper's splits, models and training may differ from "
+    "this run's."
+)
+
+
+def quoted(results: Results, table: int, keys: list[str]) -> pd.DataFrame:
+    """One of the paper's tables, with a column a metric; no rows unless the study quotes it."""
+    with resources.files(__package__).joinpath("paper.csv").open() as file:
+        numbers = pd.read_csv(file, dtype={"s": "Int64", "t": "Int64"})
+    numbers = numbers[numbers["table"] == table]
+    wide = numbers.pivot(index=keys, columns="metric", values="value")
+    frame = wide.rename_axis(columns=None).reset_index()
+    return frame if results.study.quote_paper else frame.iloc[:0]
+
+
+def beside(
+    results: Results, frame: pd.DataFrame, table: int, keys: list[str]
+) -> tuple[pd.DataFrame, str]:
+    """A frame by `set` with the paper's numbers as `quoted_*`, and a sentence for its caption."""
+    theirs = quoted(results, table, ["id", "ood", *keys]).rename(columns={"ood": "set"})
+    on = ["id", "set", *keys]
+    names = {name: f"quoted_{name}" for name in theirs.columns if name not in on}
+    merged = frame.merge(theirs.rename(columns=names), on=on, how="left", validate="m:1")
+    if merged[list(names.values())].isna().all(axis=None):
+        return frame, ""
+    source = f"Wang et al. 2023, Table {table} (RoBERTa-large, s = 80,000, t = 700)"
+    return merged, f" The quoted columns are from {source}. {CAVEAT}"
+
+
+def paper_section(results: Results) -> Section:
+    """The selected settings beside Table 6, or beside Table 8 for T5 and BART."""
+    keys = ["id", "ood", "detector", "model"]
+    published = {
+        tuple(row[key] for key in keys): (table, row)
+        for table in (6, 8)
+        for row in quoted(results, table, keys).to_dict("records")
+    }
+    checkpoints = {cell.model: (cell.checkpoint or cell.model).lower() for cell in results.run.done}
+    rows = []
+    for ours in results.by_set.merge(results.largest[DETECTOR]).to_dict("records"):
+        name = checkpoints.get(ours["model"], "").rsplit("/", 1)[-1]
+        family = "T5-large" if "t5" in name else "BART" if "bart" in name else None
+        key = (ours["id"], ours["ood"], ours["detector"])
+        if match := published.get((*key, family)) or published.get((*key, "RoBERTa-large")):
+            table, theirs = match
+            own = {column: ours[column] for column in [*DETECTOR, "ood", "auroc", "far95"]}
+            source = f"Table {table}, {theirs['model']}"
+            numbers = {"quoted_auroc": theirs["auroc"], "quoted_far95": theirs["far95"]}
+            rows.append(own | numbers | {"quoted_from": source})
+    if not rows:
+        return Section("Beside the paper")
+    caption = (
+        "This run's selected settings at the largest size, beside numbers quoted from Wang et al. "
+        "2023. The paper fixes s = 80,000, λ = 0.99 and t = 700 (800 in Table 8), and takes its "
+        f"classifier-based rows from Zhou et al. 2021. {CAVEAT}"
+    )
+    comparison = Table("paper_comparison", pd.DataFrame(rows), caption, latex=True)
+    return Section("Beside the paper", items=[comparison])

@@ -1,0 +1,58 @@
+import pandas as pd
+import pytest
+
+from oodsweep.analysis.detection.tables import cell_scores, detection_table
+from support.detection_runs import BETA, RunBuilder, variant
+
+REQUIRED = "id ood model detector size seed noise beta s t lambda auroc far95 selected"
+SPLITS = {"a/dev": 2, "a/test": ["x", "x y"], "b/test": ["x", "x y z"], "other/test": 2}
+
+
+def signal(ood_dev, ood_test):
+    return {"a/dev": [0, 9], "a/test": [0, 2], "other/test": ood_dev, "b/test": ood_test}
+
+
+@pytest.fixture
+def builder(tmp_path):
+    builder = RunBuilder(tmp_path, SPLITS)
+    variants = [variant("diffusion", s=10, t=700)]
+    for beta, scores in ((BETA, signal([0, 9], [5, 6])), ((1e-5, 2e-3), signal([10, 11], [2, 3]))):
+        builder.cell({"diffusion": scores}, variants, method="diffusion", noise="word", beta=beta)
+    builder.cell({"length": signal([1, 1], [0, 1])}, model="none")
+    return builder
+
+
+def test_the_table_as_written(builder):
+    table = detection_table(builder.save(ood_dev="other/test"))
+    assert table[REQUIRED.split()].to_csv(index=False).splitlines()[1:] == [
+        "a,b,m,diffusion,8,0,word,0.0001-0.02,10,700,,100.0,0.0,False",
+        "a,b,m,diffusion,8,0,word,0.00001-0.002,10,700,,87.5,50.0,True",
+        "a,b,none,length,8,0,,,,,,37.5,100.0,True",
+    ]
+    assert table["auroc_equal_length"].tolist() == [100, 100, 50]
+    assert table["dev_auroc"].tolist() == [50, 100, 50]
+    further = table.loc[2, ["frr95", "aupr_id", "aupr_ood"]].tolist()
+    assert further == pytest.approx([100, 50, 50])
+
+
+def test_the_order_of_cells_does_not_matter(builder):
+    table = detection_table(builder.save(ensemble=True))
+    builder.cells.reverse()
+    pd.testing.assert_frame_equal(detection_table(builder.save(ensemble=True)), table)
+
+
+def test_without_results_the_table_keeps_its_columns_and_types(builder):
+    full = detection_table(builder.save())
+    builder.cells = [cell.model_copy(update={"state": "pending"}) for cell in builder.cells]
+    pd.testing.assert_frame_equal(detection_table(builder.save()), full.iloc[:0])
+    assert full.dtypes[["s", "t", "selected"]].tolist() == ["Int64", "Int64", "bool"]
+
+
+def test_a_cell_scores_only_its_selected_settings(builder):
+    scores = cell_scores(builder.save(ood_dev="other/test", ensemble=True))
+    loser, winner, baseline = (cell.name for cell in builder.cells)
+    assert scores == {
+        loser: {},
+        winner: {"auroc/diffusion/b": 87.5, "far95/diffusion/b": 50},
+        baseline: {"auroc/length/b": 37.5, "far95/length/b": 100},
+    }
