@@ -217,6 +217,7 @@ class _Scorer:
         real = self.texts[test][:10]
         made = [" ".join(f"w{w}" for w in self.random.integers(2 + s // 20, size=8)) for _ in real]
         tokens = np.full(len(real), 8)
-        columns = {"text": ragged(made), "nll": self.random.normal(40, 2, 10), "tokens": tokens}
+        nll = self.random.normal(40, 2, len(real))
+        columns = {"text": ragged(made), "nll": nll, "tokens": tokens}
         columns |= {"real_text": ragged(real), "real_nll": 4.0 * tokens, "real_tokens": tokens}
         return self.builder.output("generation", test, columns, s=s)
