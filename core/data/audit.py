@@ -6,13 +6,13 @@ from oodsweep.core.data.names import bare
 NOTABLE_SHARE = 0.01
 
 
-def fingerprints(examples: Examples) -> list[str]:
+def fingerprints(examples: Examples) -> list[tuple[str, str]]:
     """For each example, what is left without case, accents, spacing and punctuation."""
-    texts = [bare(text) or text for text in examples.text]
-    if examples.pair is None:
-        return texts
-    pairs = {pair: bare(pair) for pair in set(examples.pair)}
-    return [text + pairs[pair] for text, pair in zip(texts, examples.pair, strict=True)]
+    seconds = examples.pair or [""] * len(examples)
+    # Questions share contexts, and then share one copy here too.
+    reduced = {second: bare(second) for second in set(seconds)}
+    pairs = zip(examples.text, seconds, strict=True)
+    return [(bare(first) or first, reduced[second]) for first, second in pairs]
 
 
 def duplicates(examples: Examples) -> int:

@@ -6,8 +6,8 @@ from functools import partial
 
 from oodsweep.core.data import demo
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.data.hub import Remote
-from oodsweep.core.data.preparation import balanced_by_stars, mrqa_subset, paragraphs_only
+from oodsweep.core.data.hub import Hosted, ParquetFiles, Remote, Streamed
+from oodsweep.core.data.preparation import balanced_by_stars, paragraphs_only
 from oodsweep.core.data.table import Remarks, Table
 
 
@@ -26,38 +26,39 @@ class Entry:
     """The columns to use where they exist; otherwise they are inferred."""
     names: Mapping[str, str] = field(default_factory=dict)
     """Class names for the labels that copies of the set use."""
-    filters: tuple[Callable[[Table], Table], ...] = ()
+    keep: Callable[[Table], Table] | None = None
+    """Leaves out the rows that the paper does not use."""
     divide: Callable[[dict[str, Examples], Remarks], dict[str, Examples]] | None = None
     """Makes the splits from the rows of all that are given."""
     bundled: Callable[[Remarks], dict[str, Examples]] | None = None
     """Makes the splits from what is installed."""
 
 
+Splits = dict[str, tuple[Remote, ...]]
+
+
 def _hub(
-    repository: str, config: str | None = None, *, files: str | None = None, **splits: str
-) -> dict[str, tuple[Remote, ...]]:
+    repository: str, config: str | None = None, *, subset: str | None = None, **splits: str
+) -> Splits:
+    """The hub's name for each split; `a+b` joins two."""
     return {
-        split: tuple(
-            Remote(repository, name, config, files=files and files.format(split=name))
-            for name in names.split("+")
-        )
+        split: tuple(Hosted(repository, name, config, subset) for name in names.split("+"))
         for split, names in splits.items()
     }
 
 
-def _converted(repository: str, config: str, **splits: str) -> dict[str, tuple[Remote, ...]]:
+def _converted(repository: str, config: str = "*", **splits: str) -> Splits:
     """The hub's Parquet copy of a set that has only a loading script."""
     return {
-        split: (replace(remote, revision="refs/convert/parquet"),)
-        for split, (remote,) in _hub(
-            repository, files=f"{config}/{{split}}/*.parquet", **splits
-        ).items()
+        split: (
+            ParquetFiles(repository, name, f"{config}/{name}/*.parquet", "refs/convert/parquet"),
+        )
+        for split, name in splits.items()
     }
 
 
-def _mrqa(subset: str, **splits: str) -> Entry:
-    files = "plain_text/{split}-*.parquet"
-    return Entry(_hub("mrqa-workshop/mrqa", files=files, **splits), filters=(mrqa_subset(subset),))
+def _mrqa(subset: str, **splits: str) -> Splits:
+    return _hub("mrqa-workshop/mrqa", None, subset=subset, **splits)
 
 
 def _squadshifts(config: str) -> Entry:
@@ -72,13 +73,14 @@ _SST2 = Entry(
     ood=("train", "test"),
     names=_SENTIMENT,
 )
-_AMAZON = Remote(
+_AMAZON = Streamed(
     "McAuley-Lab/Amazon-Reviews-2023",
     "train",
-    files="raw/review_categories/Movies_and_TV.jsonl",
-    first=1_000_000,
+    "raw/review_categories/Movies_and_TV.jsonl",
+    keys=("text", "rating"),
+    rows=1_000_000,
 )
-_QUESTIONS = _mrqa("NaturalQuestionsShort", train="train", test="validation")
+_WMT16 = ParquetFiles("wmt/wmt16", "test", "de-en/test-*.parquet")
 
 CATALOGUE: dict[str, Entry] = {
     "sst2": replace(_SST2, detection=_hub("stanfordnlp/sst2", train="train")),
@@ -94,23 +96,22 @@ CATALOGUE: dict[str, Entry] = {
         _hub("stanfordnlp/snli", train="train", dev="validation", test="test"), names=_NLI
     ),
     "mednli": Entry(ood=("train",)),
-    "hans": Entry(_converted("jhu-cogsci/hans", "plain_text", test="validation"), names=_TWO_WAY),
+    "hans": Entry(_converted("jhu-cogsci/hans", test="validation"), names=_TWO_WAY),
     "rte": Entry(
         _hub("nyu-mll/glue", "rte", train="train", test="validation"),
         detection=_hub("nyu-mll/glue", "rte", ood="test"),
         names=_TWO_WAY,
     ),
-    "trec": Entry(_converted("CogComp/trec", "default", train="train", test="test")),
+    "trec": Entry(_converted("CogComp/trec", train="train", test="test")),
     "20ng": Entry(_hub("SetFit/20_newsgroups", train="train", test="test"), label="label_text"),
-    "wmt16": Entry(
-        _hub("wmt/wmt16", "de-en", files="de-en/{split}-*.parquet", test="test"),
-        text="translation.en",
-    ),
-    "multi30k": Entry(_hub("bentrevett/multi30k", files="{split}.jsonl", test="test"), text="en"),
+    "wmt16": Entry({"test": (_WMT16,)}, text="translation.en"),
+    "multi30k": Entry(_hub("bentrevett/multi30k", test="test"), text="en"),
     "squad": Entry(_hub("rajpurkar/squad", train="train", test="validation")),
-    "naturalquestions": replace(_QUESTIONS, filters=(*_QUESTIONS.filters, paragraphs_only)),
-    "triviaqa": _mrqa("TriviaQA-web", train="train", test="validation"),
-    "bioasq": replace(_mrqa("BioASQ", test="test"), ood=("train", "dev", "test")),
+    "naturalquestions": Entry(
+        _mrqa("NaturalQuestionsShort", train="train", test="validation"), keep=paragraphs_only
+    ),
+    "triviaqa": Entry(_mrqa("TriviaQA-web", train="train", test="validation")),
+    "bioasq": Entry(_mrqa("BioASQ", test="test"), ood=("train", "dev", "test")),
     "squadshifts-wiki": _squadshifts("new_wiki"),
     "squadshifts-nyt": _squadshifts("nyt"),
     "squadshifts-amazon": _squadshifts("amazon"),

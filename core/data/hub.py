@@ -1,145 +1,103 @@
-"""Data sets on the Hugging Face hub, fetched with `datasets`."""
+"""Data sets on the Hugging Face hub."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import io
+import json
+import os
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from oodsweep.core.data.formats.arrow import dataset_table
+from oodsweep.core.data.formats.arrow import dataset_table, read_parquet
+from oodsweep.core.data.hub_access import fetching
 from oodsweep.core.data.table import Remarks, Table
-from oodsweep.core.errors import InputError, UnreachableError
 from oodsweep.core.schema import key_of
-
-_TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Remote:
-    """One split of a hub data set."""
+class Hosted:
+    """One split, as `datasets` loads it."""
 
     repository: str
     split: str
     config: str | None = None
+    subset: str | None = None
+    """The value of the column `subset` to keep: MRQA has all its sets in one table."""
+
+    def fetch(self, remarks: Remarks) -> list[Table]:
+        loaded = load(self.repository, self.config, None, remarks)
+        if self.split not in loaded:
+            raise remarks.error(f"{self.repository} has no split '{self.split}'.")
+        dataset = loaded[self.split]
+        if self.subset:
+            subsets = dataset.with_format("arrow")["subset"].to_pylist()
+            rows = [row for row, subset in enumerate(subsets) if subset == self.subset]
+            dataset = dataset.select(rows, keep_in_memory=True)
+        return [dataset_table(dataset, remarks)]
+
+
+@dataclass(frozen=True)
+class ParquetFiles:
+    """One split's own files, where the whole set is too large or has only a loading script."""
+
+    repository: str
+    split: str
+    pattern: str
     revision: str | None = None
-    files: str | None = None
-    """A glob of the split's files, so that nothing else is downloaded."""
-    first: int | None = None
-    """How many rows to stream from a JSON Lines file that is too large to download."""
+
+    def fetch(self, remarks: Remarks) -> list[Table]:
+        from huggingface_hub import snapshot_download
+
+        with fetching(self.repository, self.revision, remarks) as offline:
+            folder = snapshot_download(
+                self.repository,
+                repo_type="dataset",
+                revision=self.revision,
+                allow_patterns=self.pattern,
+                local_files_only=offline,
+            )
+            if not (files := sorted(Path(folder).glob(self.pattern))):
+                raise FileNotFoundError(f"no file matches {self.pattern}")
+        return [read_parquet(file.read_bytes(), remarks) for file in files]
 
 
-def fetch(remote: Remote, remarks: Remarks) -> Table:
-    if remote.first:
-        return _first_rows(remote, remarks)
-    options: dict[str, Any] = {}
-    if remote.files:
-        options = {"data_files": {remote.split: remote.files}, "verification_mode": "no_checks"}
-    loaded = load(remote.repository, remote.config, remote.revision, remarks, **options)
-    if remote.split not in loaded:
-        raise remarks.error(f"{remote.repository} has no split '{remote.split}'.")
-    return dataset_table(loaded[remote.split], remarks)
+@dataclass(frozen=True)
+class Streamed:
+    """Some keys of the first rows of a JSON Lines file that is too large to download."""
+
+    repository: str
+    split: str
+    file: str
+    keys: tuple[str, ...]
+    rows: int
+
+    def fetch(self, remarks: Remarks) -> list[Table]:
+        import pyarrow
+        import pyarrow.parquet
+        from huggingface_hub import HfFileSystem, cached_assets_path
+
+        key = key_of(self.repository, self.file, self.keys, self.rows)
+        cached = cached_assets_path("oodsweep") / f"{key}.parquet"
+        if not cached.exists():
+            with fetching(self.repository, None, remarks) as offline:
+                if offline:
+                    raise ConnectionError
+                with HfFileSystem().open(f"datasets/{self.repository}/{self.file}") as file:
+                    lines = islice(io.TextIOWrapper(file, "utf-8"), self.rows)
+                    records = [{k: row.get(k) for k in self.keys} for row in map(json.loads, lines)]
+            partial = cached.with_suffix(f".{os.getpid()}")
+            pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), partial)
+            partial.replace(cached)
+        remarks.note(f"at most the first {self.rows:,} rows of {self.file} are read.")
+        return [read_parquet(cached.read_bytes(), remarks)]
 
 
-def load(
-    repository: str, config: str | None, revision: str | None, remarks: Remarks, **options: Any
-) -> Any:
+Remote = Hosted | ParquetFiles | Streamed
+
+
+def load(repository: str, config: str | None, revision: str | None, remarks: Remarks) -> Any:
     """A `DatasetDict`: from the hub if it answers, else from the cache."""
     import datasets
 
-    obstacle = _obstacle(repository, revision)
-    try:
-        with _quiet(offline=obstacle is not None):
-            return datasets.load_dataset(repository, config, revision=revision, **options)
-    except Exception as error:  # The library lets through what its HTTP client and parsers raise.
-        if obstacle is None and isinstance(error, ValueError):
-            raise remarks.error(f"{repository} cannot be loaded: {error}") from None
-        raise _unreachable(repository, obstacle or _reason(error), remarks) from None
-
-
-def _first_rows(remote: Remote, remarks: Remarks) -> Table:
-    """The start of a large file, streamed once and then kept in the hub's cache."""
-    import datasets
-    from huggingface_hub import cached_assets_path
-
-    from oodsweep.core.data.formats.arrow import read_parquet
-
-    key = key_of(remote.repository, remote.revision, remote.files, remote.first)
-    cached = cached_assets_path("oodsweep") / f"{key}.parquet"
-    if not cached.exists():
-        if obstacle := _obstacle(remote.repository, remote.revision):
-            raise _unreachable(remote.repository, obstacle, remarks)
-        try:
-            with _quiet(offline=False):
-                stream = datasets.load_dataset(
-                    "text", data_files=_address(remote), split="train", streaming=True
-                )
-                rows = [_review(row["text"]) for row in islice(stream, remote.first)]
-                partial = cached.with_suffix(".partial")
-                datasets.Dataset.from_list(rows).to_parquet(partial)
-                partial.replace(cached)
-        except Exception as error:
-            raise _unreachable(remote.repository, _reason(error), remarks) from None
-    remarks.note(f"only the first {remote.first:,} rows of {remote.files} are read.")
-    return read_parquet(cached.read_bytes(), remarks)
-
-
-def _review(line: str) -> dict[str, Any]:
-    import json
-
-    record = json.loads(line)
-    return {"text": record["text"], "rating": float(record["rating"])}
-
-
-def _address(remote: Remote) -> str:
-    revision = f"@{remote.revision}" if remote.revision else ""
-    return f"hf://datasets/{remote.repository}{revision}/{remote.files}"
-
-
-def _obstacle(repository: str, revision: str | None) -> str | None:
-    """Why the hub cannot be used. One short request, as the library retries for minutes."""
-    from huggingface_hub import HfApi, constants
-
-    if constants.HF_HUB_OFFLINE:
-        return "HF_HUB_OFFLINE is set"
-    try:
-        HfApi().dataset_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
-    except Exception as error:
-        return _reason(error)
-    return None
-
-
-def _reason(error: Exception) -> str:
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    if status is not None:
-        return f"the hub answered {status}"
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
-
-
-def _unreachable(repository: str, reason: str, remarks: Remarks) -> InputError:
-    return UnreachableError(
-        f"{remarks.subject}: {repository} cannot be fetched from the hub ({reason}) and is not "
-        "cached. Check the name and the connection (`hf auth login` for a gated set), or give "
-        "local files as `train`, `dev` and `test` beside `source`."
-    )
-
-
-@contextmanager
-def _quiet(*, offline: bool) -> Iterator[None]:
-    """Silences `datasets` and the hub client, and keeps them off the network if asked to."""
-    import datasets
-    from huggingface_hub import constants, utils
-
-    with ExitStack() as stack:
-        for name in ("datasets", "huggingface_hub"):
-            logger = logging.getLogger(name)
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.CRITICAL)
-        for library in (datasets, utils):
-            if not library.are_progress_bars_disabled():
-                library.disable_progress_bars()
-                stack.callback(library.enable_progress_bars)
-        for settings in (datasets.config, constants) if offline else ():
-            stack.callback(setattr, settings, "HF_HUB_OFFLINE", settings.HF_HUB_OFFLINE)
-            settings.HF_HUB_OFFLINE = True
-        yield
+    with fetching(repository, revision, remarks):
+        return datasets.load_dataset(repository, config, revision=revision)

@@ -1,6 +1,7 @@
 """How the labels of one set meet the classes of another: by name, never by position."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.names import bare, is_number, listed
@@ -11,6 +12,13 @@ _NLI = {"entailment", "neutral", "contradiction"}
 
 def class_names(examples: Examples) -> tuple[str, ...]:
     return tuple(sorted({label for label in examples.label or () if label is not None}))
+
+
+def renamed(examples: Examples, names: Mapping[str, str | None]) -> Examples:
+    """With new names for some labels; None takes a label away."""
+    if examples.label is None or not names:
+        return examples
+    return replace(examples, label=[label and names.get(label, label) for label in examples.label])
 
 
 def match_labels(
@@ -29,7 +37,8 @@ def match_labels(
     if not unknown:
         # 1 is "positive" on a scale of two, and "neutral" on a scale of three.
         fewer = 1 < len(labels) < len(classes) <= 5
-        if fewer and name != id_name and all(map(is_number, classes)):
+        own = name == id_name or name.startswith((f"{id_name} ", f"{id_name}/"))
+        if fewer and not own and all(map(is_number, classes)):
             raise InputError(
                 f"{both}. Numbers on different scales need not mean the same: name the classes of "
                 f"both with `labels`, as in `labels: {{{labels[0]}: NAME, ...}}`."

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 SPLIT_NAMES = {
@@ -16,7 +17,14 @@ SPLIT_NAMES = {
     "testing": "test",
 }
 
-_DECIMAL = re.compile(r"([+-]?)0*(\d+)(?:[.,](\d*?)0*)?")
+MISSING_VALUES = frozenset(
+    {"na", "n/a", "nan", "null", "<na>", "#n/a", "#div/0!", "#name?", "#ref!", "#value!"}
+)
+
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?(e[+-]\d\d)?")
+# Only a zero fraction goes: 1.1 and 1.10 can be two sections of a taxonomy.
+_WHOLE = re.compile(r"([+-]?\d{1,15})(?:\.0*|,00?)?(?:e\+00)?")
+_NOT_ALPHANUMERIC = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 _NOT_A_WORD = re.compile(r"[\W_]+")
 _INVISIBLE = str.maketrans({"\u200b": None, "\ufeff": None, "\u2212": "-"})
 
@@ -25,19 +33,18 @@ def label_name(value: Any) -> str | None:
     """The one spelling of a label: `1.0` is `1`, and ` Spam` is `spam`. None if it is empty."""
     if value is None or value != value:
         return None
-    name = " ".join(unicodedata.normalize("NFC", str(value)).translate(_INVISIBLE).lower().split())
-    # Only a zero fraction goes: 1.1 and 1.10 can be two sections of a taxonomy.
-    if (number := _DECIMAL.fullmatch(name)) and not number[3]:
-        return str(int(number[1] + number[2])) if len(name) < 20 else name
-    return name or None
+    name = " ".join(unicodedata.normalize("NFKC", str(value)).translate(_INVISIBLE).lower().split())
+    return str(int(whole[1])) if (whole := _WHOLE.fullmatch(name)) else name or None
 
 
 def is_number(text: str) -> bool:
-    return _DECIMAL.fullmatch(text) is not None
+    return _NUMBER.fullmatch(text) is not None
 
 
 def bare(text: str) -> str:
     """The letters and digits of a text or a column name, in lower case."""
+    if text.isascii():
+        return text.encode().lower().translate(None, _NOT_ALPHANUMERIC).decode()
     return _NOT_A_WORD.sub("", unicodedata.normalize("NFKD", text).casefold())
 
 
@@ -46,7 +53,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(names: Any, most: int = 12) -> str:
+def listed(names: Iterable[object], most: int = 12) -> str:
     """Quoted names for a message, cut short if there are many."""
     items = [f"'{str(name)[:40]}'" for name in names]
     more = f" and {len(items) - most:,} more" if len(items) > most else ""

@@ -33,8 +33,10 @@ class Part:
             raise remarks.error(
                 f"which {kind} of {listed(names)}? End the path with it, as in `#{names[0]}`."
             )
-        if len(names) > 1:
+        if len(chosen) < len(names):
             remarks.note(f"read {listed(chosen)} of {listed(names)}; `PATH#NAME` reads another.")
+        elif len(chosen) > 1:
+            remarks.note(f"read {listed(chosen)} together; `PATH#NAME` reads one.")
         return chosen
 
     def rows(self, table: Table) -> Table:

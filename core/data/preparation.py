@@ -1,31 +1,16 @@
-"""What the sample-efficiency paper does to Amazon and MRQA (its appendix A)."""
+"""What the sample-efficiency paper does to Amazon and Natural Questions (its appendix A)."""
 
 import re
-from collections.abc import Callable
-from functools import partial
 
 from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.labels import renamed
 from oodsweep.core.data.names import counted, listed
-from oodsweep.core.data.reading import renamed
 from oodsweep.core.data.sampling import DATA_SEED, shuffled
 from oodsweep.core.data.table import Remarks, Table
 
 AMAZON_SIZES = {"train": 25_000, "dev": 10_000, "test": 10_000}
 _STARS = {"1": "negative", "2": "negative", "3": None, "4": "positive", "5": "positive"}
 _NOT_A_PARAGRAPH = re.compile(r"\s*<(table|tr|td|th|ul|ol|dl|li|dd|dt)\b", re.IGNORECASE)
-
-
-def mrqa_subset(name: str) -> Callable[[Table], Table]:
-    """Picks one set from the hub's copy of MRQA, which has them all in one table."""
-    return partial(_subset, name)
-
-
-def _subset(name: str, table: Table) -> Table:
-    if "subset" not in table.columns:
-        return table
-    rows = [row for row, subset in enumerate(table.columns["subset"]) if subset == name]
-    table.remarks.note(f"kept the {counted(len(rows), 'question')} of {name}.")
-    return table.take(rows)
 
 
 def paragraphs_only(table: Table) -> Table:
@@ -45,7 +30,7 @@ def balanced_by_stars(given: dict[str, Examples], remarks: Remarks) -> dict[str,
     """
     if set(given) == {"train"}:
         return _draw(given["train"], AMAZON_SIZES, remarks)
-    splits = {}
+    splits: dict[str, Examples] = {}
     for split, examples in given.items():
         size = AMAZON_SIZES.get(split, AMAZON_SIZES["test"])
         splits |= _draw(examples, {split: size}, remarks.about(f"{remarks.subject} {split}"))

@@ -4,7 +4,7 @@ import ast
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from oodsweep.core.data.names import bare, counted
@@ -24,21 +24,22 @@ def read_answers(
         table.columns[found[0]] if (found := table.named([name])) else nothing
         for name in ("answer_start", "detected_answers")
     )
-    answers, spans, moved = [], [], 0
+    answers: list[list[str]] = []
+    spans, moved = [], 0
     for context, cell, start, marks in zip(
         contexts, table.columns[column], starts, detected, strict=True
     ):
         try:
             given = [(text, at) for text, at in _answers(cell, start) if text.strip()]
             marked = list(_marked(marks))
-        except (KeyError, TypeError, ValueError, IndexError):
+        except (LookupError, TypeError, ValueError, OverflowError):
             raise table.remarks.error(
                 f"the answers of question {len(answers) + 1:,} are in neither SQuAD's nor MRQA's "
                 f"form: {str(marks or cell)[:60]}."
             ) from None
         texts = list(dict.fromkeys(text.strip() for text, _ in given))
         claims = marked + [(text, at, at + len(text)) for text, at in given if at is not None]
-        span = _verified(context, claims)
+        span = _verified(context, claims, _squeezed) or _verified(context, marked, _as_scored)
         if span is None:
             span = _search(context, texts, near=claims[0][1] if claims else 0)
             moved += span is not None
@@ -46,7 +47,7 @@ def read_answers(
         spans.append(span)
     if moved:
         table.remarks.note(
-            f"{counted(moved, 'answer')} without a valid offset, found by searching the context."
+            f"{counted(moved, 'answer')} with no valid offset, found by searching the context."
         )
     return answers, spans
 
@@ -61,7 +62,8 @@ def _answers(cell: Any, start: Any = None) -> Iterator[tuple[str, int | None]]:
         for item, at in zip(cell, starts, strict=True):
             yield from _answers(item, at)
     elif cell is not None:
-        yield str(cell), None if start in (None, "", []) else int(float(start))
+        offset = re.fullmatch(r"(\d{1,9})(\.0*)?", str(start).strip())
+        yield str(cell), int(offset[1]) if offset else None
 
 
 def _unquoted(cell: str) -> Any:
@@ -92,11 +94,13 @@ def _marked(detected: Any) -> Iterator[tuple[str, int, int]]:
             yield str(text), int(start), int(end) + 1
 
 
-def _verified(context: str, claims: list[tuple[str, int, int]]) -> list[int] | None:
-    """The first claimed span that holds its answer, but for case and spacing."""
+def _verified(
+    context: str, claims: list[tuple[str, int, int]], reduce: Callable[[str], str]
+) -> list[int] | None:
+    """The first claimed span that holds its answer, once both are reduced."""
     for text, start, end in claims:
         found = context[start:end]
-        if start >= 0 and found.strip() and _squeezed(found) == _squeezed(text):
+        if start >= 0 and reduce(found) and reduce(found) == reduce(text):
             start += len(found) - len(found.lstrip())
             return [start, start + len(found.strip())]
     return None
@@ -106,6 +110,11 @@ def _squeezed(text: str) -> str:
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def _as_scored(text: str) -> str:
+    """MRQA marks spans that equal the answer but for articles and punctuation."""
+    return bare(re.sub(r"\b(a|an|the)\b", "", text.lower()))
+
+
 def _search(context: str, answers: list[str], near: int) -> list[int] | None:
     """The occurrence of an answer that is nearest to its claimed place, as whole words."""
     for flags in (re.NOFLAG, re.IGNORECASE):
@@ -113,8 +122,12 @@ def _search(context: str, answers: list[str], near: int) -> list[int] | None:
             forms = sorted({unicodedata.normalize(form, answer) for form in ("NFC", "NFD")})
             pattern = "|".join(r"\s+".join(map(re.escape, form.split())) for form in forms)
             # "2" is not in "1925", but scripts without spaces have no word boundaries to ask for.
-            before = r"(?<![0-9A-Za-z])" if bare(answer[0]).isascii() else ""
-            after = r"(?![0-9A-Za-z])" if bare(answer[-1]).isascii() else ""
+            before = r"(?<![0-9A-Za-z])" if _is_latin(answer[0]) else ""
+            after = r"(?![0-9A-Za-z])" if _is_latin(answer[-1]) else ""
             if found := list(re.finditer(f"{before}(?:{pattern}){after}", context, flags)):
                 return list(min(found, key=lambda match: abs(match.start() - near)).span())
     return None
+
+
+def _is_latin(character: str) -> bool:
+    return character.isalnum() and bare(character).isascii()

@@ -2,15 +2,14 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 from oodsweep.core.data.columns import label_candidates, text_columns
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.folders import read_paths
 from oodsweep.core.data.names import counted, label_name, listed
+from oodsweep.core.data.placeholders import without_placeholders
 from oodsweep.core.data.questions import answer_column, read_answers
 from oodsweep.core.data.spec import DataSpec, Task
 from oodsweep.core.data.table import Remarks, Table
@@ -42,7 +41,7 @@ def to_examples(
     parts = [_examples(table, spec, task) for table in tables if len(table)]
     if not parts:
         raise remarks.error("no rows.")
-    return _without_placeholders(concatenate(parts, remarks), spec, remarks)
+    return without_placeholders(concatenate(parts, remarks), spec, remarks)
 
 
 def concatenate(parts: list[Examples], remarks: Remarks) -> Examples:
@@ -58,12 +57,6 @@ def concatenate(parts: list[Examples], remarks: Remarks) -> Examples:
         filled = (value or [None] * len(part) for value, part in zip(values, parts, strict=True))
         columns[name] = [cell for value in filled for cell in value]
     return Examples(**columns)
-
-
-def renamed(examples: Examples, names: Mapping[str, str | None]) -> Examples:
-    if examples.label is None or not names:
-        return examples
-    return replace(examples, label=[label and names.get(label, label) for label in examples.label])
 
 
 def _examples(table: Table, spec: DataSpec, task: Task | None) -> Examples:
@@ -141,7 +134,7 @@ def _strings(table: Table, column: str) -> list[str]:
 def _clean(text: str) -> str:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
 def _names(table: Table, column: str) -> list[str | None]:
@@ -156,25 +149,3 @@ def _names(table: Table, column: str) -> list[str | None]:
         values.append(None if value is None or value != value else str(value))
     names = {value: label_name(value) for value in set(values)}
     return [names[value] for value in values]
-
-
-def _without_placeholders(examples: Examples, spec: DataSpec, remarks: Remarks) -> Examples:
-    """`-` and `-1` mean "no label" in SNLI, GLUE and their like, but are classes elsewhere."""
-    counts = Counter(label for label in examples.label or () if label)
-    for mark in ("-", "-1"):
-        if mark not in counts or mark in (spec.labels or {}) or mark in (spec.hold_out or ()):
-            continue
-        others = counts.keys() - {mark}
-        nli = examples.pair is not None and others == {"0", "1", "2"}
-        if not others or nli or (mark == "-" and "+" not in others):
-            remarks.note(
-                f"'{mark}' means no label in {counted(counts[mark], 'row')}; if it is a class, "
-                "list it in `labels`."
-            )
-            examples = renamed(examples, {mark: None})
-        elif mark == "-1" and others != {"1"} and "-2" not in others and not spec.labels:
-            remarks.warn(
-                f"'-1' is read as a class ({counted(counts[mark], 'row')}). Set `labels` to the "
-                "classes: with it to confirm this, without it to drop those rows."
-            )
-    return examples

@@ -67,6 +67,7 @@ def split_off(examples: Examples, share: float = 0.1) -> tuple[Examples, Example
         owed = min(owed, 1.0)
     if not chosen:
         spare = [group for members in classes.values() for group in members[1:]]
-        chosen.update(min(spare, key=len, default=[]))
+        spare.sort(key=len)
+        chosen.update(spare[0] if spare else ())
     rest = (row for row in range(len(examples)) if row not in chosen)
     return examples.take(rest), examples.take(sorted(chosen))

@@ -1,14 +1,13 @@
 """A data set as a study uses it: read, cleaned, split and sampled."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from oodsweep.core.data.audit import duplicates
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.data.labels import class_names
+from oodsweep.core.data.labels import class_names, renamed
 from oodsweep.core.data.names import counted, label_name, listed
-from oodsweep.core.data.reading import renamed
 from oodsweep.core.data.sampling import limited, split_off
 from oodsweep.core.data.sources import Readers, split_readers
 from oodsweep.core.data.spec import DataSpec, Task
@@ -97,11 +96,23 @@ def _cleaned(examples: Examples, spec: DataSpec, task: Task, remarks: Remarks) -
         kept = {*spec.labels, *map(label_name, spec.hold_out or ()), None}
         others = sorted(set(class_names(examples)) - kept)
         why = f"labelled {listed(others)}, which `labels` does not list"
+        _check_spelling(spec.labels, class_names(examples), remarks)
         examples = _keep(examples, [label in kept for label in examples.label], why, remarks)
         examples = renamed(examples, spec.labels)
     if examples.label is not None and not class_names(examples):
         return Examples(examples.text, examples.pair, group=examples.group)
     return examples
+
+
+def _check_spelling(wanted: Collection[str], present: Sequence[str], remarks: Remarks) -> None:
+    """A misspelt entry of `labels` would drop a whole class."""
+    unused = [label for label in wanted if label not in present]
+    unlisted = [label for label in present if label not in wanted]
+    if unused and unlisted:
+        remarks.warn(
+            f"no row has {listed(unused)} from `labels`, and the rows with {listed(unlisted)} "
+            "are dropped. Is that a misspelling?"
+        )
 
 
 def _keep(examples: Examples, keep: Sequence[bool], why: str, remarks: Remarks) -> Examples:

@@ -4,14 +4,16 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from oodsweep.core.data import hub
 from oodsweep.core.data.catalogue import CATALOGUE, Entry
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.arrow import dataset_table
 from oodsweep.core.data.formats.folders import read_paths
-from oodsweep.core.data.names import SPLIT_NAMES, listed
-from oodsweep.core.data.reading import concatenate, renamed, to_examples
+from oodsweep.core.data.labels import class_names, renamed
+from oodsweep.core.data.names import SPLIT_NAMES, is_number, listed
+from oodsweep.core.data.reading import concatenate, to_examples
 from oodsweep.core.data.spec import DataSpec, Task
 from oodsweep.core.data.table import Remarks, Table
 from oodsweep.core.errors import UnreachableError, suggest
@@ -65,7 +67,8 @@ def _entry(spec: DataSpec, remarks: Remarks) -> Entry:
         return Entry()
     if source in CATALOGUE:
         return CATALOGUE[source]
-    if _FILE_NAME.fullmatch(source) or source.startswith((".", "/", "~")):
+    local = "/" in source and Path(source[:255]).exists()
+    if local or _FILE_NAME.fullmatch(source) or source.startswith((".", "/", "~")):
         raise remarks.error(f"give a file with its split, as in `{{test: {source}}}`.")
     if not _HUB_ID.fullmatch(source):
         raise remarks.error(
@@ -98,7 +101,11 @@ class _Source:
         )
 
     def from_hub(self, split: str, remotes: tuple[hub.Remote, ...]) -> Examples:
-        tables = [hub.fetch(one, self._about(split, one.repository, one.split)) for one in remotes]
+        tables = [
+            table
+            for remote in remotes
+            for table in remote.fetch(self._about(split, remote.repository, remote.split))
+        ]
         return self._prepared(tables, split)
 
     def from_any_hub_set(self) -> Readers:
@@ -123,15 +130,18 @@ class _Source:
 
     def _prepared(self, tables: list[Table], split: str) -> Examples:
         entry, spec = self.entry, self.spec
-        for keep in entry.filters:
-            tables = [keep(table) for table in tables]
+        if entry.keep:
+            tables = [entry.keep(table) for table in tables]
         if not spec.text and all(entry.text in table.columns for table in tables):
             spec = spec.model_copy(update={"text": (entry.text,)})
         if not spec.label and all(entry.label in table.columns for table in tables):
             spec = spec.model_copy(update={"label": entry.label})
         examples = to_examples(tables, spec, self.task, self._about(split))
         # The user's own `labels` win over the catalogue's reading of the same label.
-        used = set(examples.label or ()) - set(spec.labels or ())
+        used = set(class_names(examples)) - set(spec.labels or ())
+        if any(is_number(label) and label not in entry.names for label in used):
+            # On another scale, such as 1 and 2, the catalogue's numbers mean something else.
+            return examples
         names = {old: new for old, new in entry.names.items() if old in used}
         if names:
             pairs = ", ".join(f"{old} as {new}" for old, new in names.items())

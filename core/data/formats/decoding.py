@@ -28,6 +28,7 @@ _MARKS = {
 }
 # Windows-1252 as browsers read it: its five unassigned bytes keep their Latin-1 meaning.
 _WESTERN = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
+_CONTROL = re.compile(rb"[\x00-\x07\x0e-\x19]")
 _STRAY = re.compile("[\udc80-\udcff]")
 
 
@@ -61,11 +62,17 @@ def decode(content: bytes, encoding: str | None, remarks: Remarks) -> str:
             raise remarks.error(
                 f"byte {error.start:,} is not valid {encoding}. Set `encoding` to the right one."
             ) from None
-        text = "\0" if b"\0" in content else _decode_western(content, remarks)
-    text = text.lstrip("\ufeff").removesuffix("\x1a")
-    if "\0" in text[:4096]:
+        text = content.decode("latin-1") if _is_binary(content) else _western(content, remarks)
+    if _is_binary(text[:4096].encode(errors="replace")):
         raise remarks.error("this is not a text file. Save it as CSV, JSON Lines, xlsx or Parquet.")
-    return text
+    if "\0" in text:
+        remarks.warn("NUL characters are removed; the file may be damaged.")
+    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\0", "")
+
+
+def _is_binary(content: bytes) -> bool:
+    start = content[:4096]
+    return start.startswith(b"%PDF-") or len(_CONTROL.findall(start)) > 4 + len(start) / 50
 
 
 def _wide_encoding(content: bytes) -> str | None:
@@ -80,7 +87,7 @@ def _wide_encoding(content: bytes) -> str | None:
     return None
 
 
-def _decode_western(content: bytes, remarks: Remarks) -> str:
+def _western(content: bytes, remarks: Remarks) -> str:
     mixed = content.decode("utf-8", "surrogateescape")
     stray = len(content) - len(mixed.encode("utf-8", "ignore"))
     high = len(content) - len(mixed.encode("ascii", "ignore"))
@@ -95,7 +102,7 @@ def _decode_western(content: bytes, remarks: Remarks) -> str:
         hint = f", perhaps to {guess.encoding}" if guess else ""
         raise remarks.error(f"the file is neither UTF-8 nor Windows-1252. Set `encoding`{hint}.")
     remarks.note("not UTF-8, so read as Windows-1252; `encoding` sets another.")
-    return codecs.charmap_decode(content, "strict", _WESTERN)[0]  # type: ignore[arg-type]
+    return codecs.charmap_decode(content, "strict", _WESTERN)[0]
 
 
 def split_lines(text: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Telling one file's format from its name and content."""
 
+import re
 from pathlib import Path
 
 from oodsweep.core.data.formats.arrow import read_parquet
@@ -28,7 +29,7 @@ def read_file(path: Path, part: Part, spec: DataSpec, remarks: Remarks) -> list[
         return [read_parquet(content, remarks)]
     if content.startswith(b"PK\x03\x04"):
         return read_workbook(content, part, spec, remarks)
-    text = decode(content, spec.encoding, remarks)
+    text = _unfenced(decode(content, spec.encoding, remarks), remarks)
     del content
     suffix = plain_name(path).suffix.lower()
     match spec.format or _format(text, suffix, spec):
@@ -46,3 +47,11 @@ def _format(text: str, suffix: str, spec: DataSpec) -> str:
     if text.startswith(FASTTEXT):
         return "lines"
     return "table" if suffix in _TABLES or is_table(text, spec) else "lines"
+
+
+def _unfenced(text: str, remarks: Remarks) -> str:
+    """Data pasted from a chat or a web page keeps its Markdown fence."""
+    if text.startswith("```") and (fenced := re.fullmatch(r"```\w*(\r?\n.*\n)```\s*", text, re.S)):
+        remarks.note("skipped the ``` lines around the data.")
+        return fenced[1].lstrip("\r\n")
+    return text

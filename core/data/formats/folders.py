@@ -58,7 +58,10 @@ def _listing(folder: Path, part: Part, remarks: Remarks) -> list[Path]:
     if not kept:
         raise remarks.error("the folder is empty.")
     splits = {path: _split_in(path.name) or path.name for path in kept}
-    if part.name in splits.values() or len(set(splits.values()) & set(SPLIT_NAMES)) > 1:
+    found = set(splits.values()) & set(SPLIT_NAMES)
+    # Classes can be called `training` and `testing` too, but then they are not alone.
+    divided = len(found) > 1 and (not folders or len(found) == len(folders))
+    if divided or part.name in splits.values():
         chosen = part.choose(list(dict.fromkeys(splits.values())), "split", remarks)
         return [
             file

@@ -3,7 +3,7 @@
 from itertools import zip_longest
 
 from oodsweep.core.data.columns import KNOWN_NAMES
-from oodsweep.core.data.names import bare, counted, is_number, label_name, listed
+from oodsweep.core.data.names import MISSING_VALUES, bare, counted, is_number, label_name, listed
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import MAX_COLUMNS, Remarks, Table
 
@@ -52,12 +52,14 @@ def grid_table(cells: list[Row], spec: DataSpec, remarks: Remarks) -> Table:
     if _is_header(rows[0], rows[1:1000], known) if spec.header is None else spec.header:
         header, body = rows[0], [row for row in rows[1:] if row != rows[0]]
         if spec.header is None and not names_columns(header, known):
-            remarks.note(f"took {listed(header)} as the header; `header: false` keeps it as a row.")
+            remarks.warn(f"took {listed(header)} as the header; `header: false` keeps it as a row.")
         if repeats := len(rows) - 1 - len(body):
             remarks.note(f"skipped {counted(repeats, 'repeat')} of the header.")
         rows = body
     elif spec.header is None:
         remarks.note("no header; `header: true` takes the first row as one.")
+    if rows and _is_total(rows[-1]):
+        remarks.note(f"skipped the last row, a total: {listed(rows.pop())}.")
     columns: dict[str, list[str]] = {}
     for number, (name, values) in enumerate(
         zip_longest(header, zip_longest(*rows, fillvalue="")), 1
@@ -72,13 +74,15 @@ def grid_table(cells: list[Row], spec: DataSpec, remarks: Remarks) -> Table:
 
 def _is_header(row: Row, below: list[Row], known: set[str]) -> bool:
     """Whether a row is unlike the rows below it, in the way that a header is."""
+    if len(row) > 1 and row == [str(number) for number in range(len(row))]:
+        return True  # What pandas writes for columns without names.
     below = [other for other in below if other != row]
     unlike = False
     for index, cell in enumerate(row):
         values = [label_name(other[index]) for other in below if index < len(other)]
         distinct = {value for value in values if value}
         name = label_name(cell)
-        if name is None or not distinct:
+        if name is None or name in MISSING_VALUES or not distinct:
             continue
         if name in distinct and bare(cell) in known and len(distinct) > len(values) / 2:
             continue
@@ -90,3 +94,9 @@ def _is_header(row: Row, below: list[Row], known: set[str]) -> bool:
     if names_columns(row, known):
         return True
     return unlike and all(len(cell.split()) <= 4 and not is_number(cell) for cell in row)
+
+
+def _is_total(row: Row) -> bool:
+    first, *rest = [cell.strip() for cell in row if cell.strip()]
+    sums = bool(rest) and all(map(is_number, rest))
+    return sums and first.removesuffix(":") in {"Total", "TOTAL", "Grand Total", "Sum"}

@@ -1,9 +1,10 @@
 """One text a line, with or without a label in front."""
 
 import re
+from collections import Counter
 
 from oodsweep.core.data.formats.decoding import split_lines
-from oodsweep.core.data.names import counted, is_number
+from oodsweep.core.data.names import counted, is_number, listed
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import Remarks, Table
 
@@ -24,10 +25,13 @@ def read_lines(text: str, spec: DataSpec, remarks: Remarks) -> Table:
         odd = {first for first in set(firsts) if not _looks_like_label(first)}
         unlabelled = sum(first in odd for first in firsts)
         if unlabelled > len(lines) / 5 or _are_line_numbers(firsts):
-            remarks.note(
-                "one text a line, without labels; `format: labelled_lines` takes each line's "
-                "first word as its label."
-            )
+            counts = Counter(firsts)
+            if len(counts) <= min(200, len(lines) / 10) and min(counts.values()) > 2:
+                remarks.warn(
+                    f"every line starts with one of {listed(counts, 5)}. Set `format` to "
+                    "`labelled_lines` if those are labels, or to `lines` if they are text."
+                )
+            remarks.note("one text a line, without labels.")
             return Table({"text": lines}, remarks)
         if unlabelled:
             number, line = next(item for item in numbered if item[1] and item[1].split()[0] in odd)

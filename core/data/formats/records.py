@@ -146,7 +146,7 @@ def _rows(record: Any, remarks: Remarks) -> list[dict[str, Any]]:
 def _flat(record: dict[str, Any]) -> dict[str, Any]:
     if not any(isinstance(value, dict) for value in record.values()):
         return record
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict) and key not in _KEPT_WHOLE:
             flat |= {f"{key}.{inner}": item for inner, item in _flat(value).items()}

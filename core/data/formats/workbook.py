@@ -5,7 +5,14 @@ import warnings
 import zipfile
 
 from oodsweep.core.data.formats.decoding import MAX_FILE_BYTES
-from oodsweep.core.data.formats.grid import grid_table
+from oodsweep.core.data.formats.grid import (
+    MAX_TITLE_ROWS,
+    Row,
+    grid_table,
+    header_names,
+    names_columns,
+)
+from oodsweep.core.data.names import SPLIT_NAMES, listed
 from oodsweep.core.data.parts import Part
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import Remarks, Table
@@ -40,5 +47,20 @@ def read_workbook(content: bytes, part: Part, spec: DataSpec, remarks: Remarks) 
         ) from None
     if not sheets:
         return [Table({}, remarks)]
+    known = header_names(spec)
+    headed = [name for name, rows in sheets.items() if _has_header(rows, known)]
+    if (
+        part.name is None
+        and len(headed) == 1 < len(sheets)
+        and headed[0].lower() not in SPLIT_NAMES
+    ):
+        remarks.note(
+            f"read the sheet '{headed[0]}' of {listed(sheets)}; `PATH#NAME` reads another."
+        )
+        sheets = {headed[0]: sheets[headed[0]]}
     chosen = part.choose(list(sheets), "sheet", remarks)
     return [grid_table(sheets[name], spec, remarks) for name in chosen]
+
+
+def _has_header(rows: list[Row], known: set[str]) -> bool:
+    return any(names_columns(row, known) for row in rows[: MAX_TITLE_ROWS + 1])

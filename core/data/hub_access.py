@@ -1,0 +1,79 @@
+"""Reaching the Hugging Face hub quietly, and giving up on it quickly."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from oodsweep.core.data.table import Remarks
+from oodsweep.core.errors import UnreachableError
+
+_TIMEOUT_SECONDS = 10
+
+
+@contextmanager
+def fetching(repository: str, revision: str | None, remarks: Remarks) -> Iterator[bool]:
+    """Yields whether only the cache can be used, and turns a failure into one message."""
+    obstacle = _obstacle(repository, revision)
+    try:
+        with _quiet(offline=obstacle is not None):
+            yield obstacle is not None
+    except Exception as error:  # The libraries let through what their clients and parsers raise.
+        if obstacle is None and isinstance(error, ValueError):
+            raise remarks.error(f"{repository} cannot be loaded: {error}") from None
+        raise UnreachableError(
+            f"{remarks.subject}: {repository} cannot be fetched from the hub "
+            f"({obstacle or _reason(error)}) and is not cached. Check the name and the connection "
+            "(`hf auth login` for a gated set), or give local files as `train`, `dev` and `test` "
+            "beside `source`."
+        ) from None
+
+
+def _obstacle(repository: str, revision: str | None) -> str | None:
+    """Why the hub cannot be used. One short request, as the library retries for minutes."""
+    from huggingface_hub import HfApi, constants
+
+    if constants.HF_HUB_OFFLINE:
+        return "HF_HUB_OFFLINE is set"
+    try:
+        HfApi().dataset_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
+    except Exception as error:
+        return _reason(error)
+    return None
+
+
+def _reason(error: Exception) -> str:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if status is not None:
+        return f"the hub answered {status}"
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
+
+
+@contextmanager
+def _quiet(*, offline: bool) -> Iterator[None]:
+    """Silences `datasets` and the hub client, and keeps them off the network if asked to."""
+    import datasets
+    from huggingface_hub import constants, utils
+
+    with ExitStack() as stack:
+        for name in ("datasets", "huggingface_hub"):
+            logger = logging.getLogger(name)
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        for library in (datasets, utils):
+            if not library.are_progress_bars_disabled():
+                library.disable_progress_bars()
+                stack.callback(library.enable_progress_bars)
+        # These two would call other hosts than the hub, and no row depends on them.
+        settings: list[tuple[Any, str, bool]] = [
+            (datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False),
+            (datasets.config, "USE_PARQUET_EXPORT", False),
+        ]
+        if offline:
+            settings += [
+                (module, "HF_HUB_OFFLINE", True) for module in (datasets.config, constants)
+            ]
+        for module, name, value in settings:
+            stack.callback(setattr, module, name, getattr(module, name))
+            setattr(module, name, value)
+        yield
