@@ -20,7 +20,9 @@ def fetching(repository: str, revision: str | None, remarks: Remarks) -> Iterato
             yield obstacle is not None
     except Exception as error:  # The libraries let through what their clients and parsers raise.
         if obstacle is None and isinstance(error, ValueError):
-            raise remarks.error(f"{repository} cannot be loaded: {error}") from None
+            cause = " ".join(str(error).partition("Example of usage")[0].split())[:600]
+            hint = " Set `config`." if "config" in cause.lower() else ""
+            raise remarks.error(f"{repository} cannot be loaded: {cause}{hint}") from None
         raise UnreachableError(
             f"{remarks.subject}: {repository} cannot be fetched from the hub "
             f"({obstacle or _reason(error)}) and is not cached. Check the name and the connection "

@@ -39,7 +39,10 @@ class Location:
 
 def children(folder: Path) -> list[Path]:
     """What a folder holds, without hidden files and the litter of file managers."""
-    return sorted(path for path in folder.iterdir() if _visible(path))
+    try:
+        return sorted(path for path in folder.iterdir() if _visible(path))
+    except OSError as error:
+        raise InputError(f"The folder {folder} cannot be read: {error.strerror}.") from None
 
 
 def files_under(path: Path) -> list[Path]:

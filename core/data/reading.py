@@ -100,6 +100,10 @@ def _label_column(
         return None
     found = label_candidates(table, spec, taken)
     if len(found) == 1:
+        cells = table.columns[found[0]]
+        if not (needed or spec.label) and any(isinstance(x, list) and len(x) > 1 for x in cells):
+            table.remarks.note(f"read without labels: '{found[0]}' has several in a row.")
+            return None
         return found[0]
     if needed and found:
         raise table.remarks.error(f"which column is the label: {listed(found)}? Set `label`.")

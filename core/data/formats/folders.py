@@ -1,8 +1,8 @@
 """Several files as one split: shards, a file for each class, or a folder for each class."""
 
-import os
 import re
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 from oodsweep.core.data.formats.arrow import is_saved_dataset, read_saved_dataset
@@ -106,13 +106,11 @@ def _documents(files: list[Path], spec: DataSpec, remarks: Remarks) -> Table:
 
 
 def _class_folders(files: list[Path]) -> list[str]:
-    """For each file, the first folder below the common one that is not a split's."""
-    folders = [file.absolute().parent for file in files]
-    depth = len(Path(os.path.commonpath(set(folders))).parts)
-    return [
-        next((name for name in folder.parts[depth:] if name not in SPLIT_NAMES), "")
-        for folder in folders
-    ]
+    """Each file's folder, at the first level where folders differ and are not all splits."""
+    for level in zip_longest(*(file.absolute().parent.parts for file in files), fillvalue=""):
+        if len(set(level)) > 1 and not set(level) <= set(SPLIT_NAMES):
+            return list(level)
+    return [""] * len(files)
 
 
 def _with_file_labels(

@@ -84,8 +84,6 @@ def _is_header(row: Row, below: list[Row], known: set[str]) -> bool:
         name = label_name(cell)
         if name is None or name in MISSING_VALUES or not distinct:
             continue
-        if name in distinct and bare(cell) in known and len(distinct) > len(values) / 2:
-            continue
         numeric = all(map(is_number, distinct))
         # A class can be called `question`, and then it comes again.
         if name in distinct or (numeric and is_number(name) and index > 0):

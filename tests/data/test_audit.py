@@ -1,0 +1,35 @@
+from oodsweep.core.data.audit import overlap_warnings
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.summary import summarise
+
+
+def test_overlap_ignores_case_spacing_accents_and_punctuation():
+    train = Examples(["it does n't feel like a cliche .", "two"])
+    others = {"mr": Examples(["It doesn't feel like a cliché!", "new"]), "far": Examples(["new"])}
+    (warning,) = overlap_warnings(train, others, id_name="sst2")
+    assert warning.startswith("mr: 1 of 2 examples (50%) also occur in the training data of sst2")
+
+
+def test_a_stray_match_is_not_notable():
+    other = Examples([f"text {i}" for i in range(200)])
+    assert overlap_warnings(Examples(["text 1"]), {"other": other}, id_name="a") == []
+
+
+def test_pairs_overlap_only_as_pairs_but_questions_also_by_context():
+    def questions(text):
+        return Examples([text], ["Same context"], answers=[["Same"]], span=[[0, 4]])
+
+    pairs = {"b": Examples(["premise"], ["another"])}
+    assert overlap_warnings(Examples(["premise"], ["one"]), pairs, id_name="a") == []
+    (warning,) = overlap_warnings(questions("Who?"), {"b": questions("Why?")}, id_name="a")
+    assert "have a context that is in the training data" in warning
+
+
+def test_summary(write):
+    path = write("a.csv", "Note,Kind\nOne two,A\none two!,a\nthree,B\nfour five six,\n")
+    summary = summarise(path, text=["note"], label="2")
+    assert (summary.rows, summary.labels) == (4, {"a": 2, "b": 1})
+    assert (summary.unlabelled, summary.duplicates) == (1, 1)
+    assert (summary.words["min"], summary.words["median"], summary.words["max"]) == (1, 2, 3)
+    assert [shown.label for shown in summary.examples] == ["a", "a", "b", None]
+    assert "a.csv: 4 rows, text from 'Note', label from 'Kind'." in summary.notes
