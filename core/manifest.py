@@ -125,11 +125,18 @@ class CellRecord(Schema):
     error: str | None = None
     trials: list[TrialRecord] = []
     winner: int | None = None
-    """The `number` of the best trial. It and the three below are set once the cell is done."""
+    """The `number` of the best trial. It and those below are set once the cell is done."""
     outputs: list[OutputRecord] = []
     signals: dict[str, dict[str, str]] = {}
     """Signal, then split, to a store file with the column `score`, where higher means OOD."""
     variants: list[VariantRecord] = []
+    files: list[str] = []
+    """Other store files that the cell uses: its subsamples, and what its signals are fitted on."""
+
+    @property
+    def title(self) -> str:
+        variety = f" {self.noise} β={self.beta[0]:g}-{self.beta[1]:g}" if self.beta else ""
+        return f"{self.id} {self.series}{variety} n={self.size} seed={self.seed}"
 
     @property
     def best(self) -> TrialRecord | None:

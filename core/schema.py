@@ -2,9 +2,20 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from oodsweep.core.errors import suggest
+
+T = TypeVar("T")
+
+Several = Annotated[
+    list[T],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    AfterValidator(lambda values: [v for n, v in enumerate(values) if v not in values[:n]]),
+]
+"""A list without repeats, for which a single value may stand."""
 
 
 class Schema(BaseModel):
@@ -18,6 +29,15 @@ class Schema(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict) and (others := values.keys() - cls.model_fields.keys()):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            if unknown := sorted(map(str, others - set(known))):
+                raise ValueError(f"unknown key '{unknown[0]}'. {suggest(unknown[0], known)}")
+        return values
 
 
 def key_of(*parts: Any) -> str:

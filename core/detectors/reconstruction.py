@@ -1,0 +1,46 @@
+"""Detectors that ask how well a model restores corrupted text."""
+
+import numpy as np
+
+from oodsweep.core.columns import Columns
+from oodsweep.core.detectors.base import Signal, Variant
+from oodsweep.core.detectors.mahalanobis import Mahalanobis
+from oodsweep.core.detectors.settings import DiffusionSettings
+from oodsweep.core.recipe import Probe
+
+
+class Loss(Signal):
+    """The sum of some of a probe's per-example losses."""
+
+    columns: tuple[str, ...]
+
+    def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
+        return np.sum([outputs[name] for name in self.columns], axis=0, dtype=float)
+
+
+def diffusion(settings: DiffusionSettings) -> list[Variant]:
+    """Equation 14 of Wang et al. 2023: f(x) = L_recon(x)."""
+    return [Variant([(_loss(settings, t), 1.0)], t=t) for t in settings.t]
+
+
+def diffusion_maha(settings: DiffusionSettings) -> list[Variant]:
+    """Equation 16: f(x) = λ L_recon(x) + (1 − λ) d(x)."""
+    return [
+        Variant(
+            [(_loss(settings, t), lam), (_distance(settings, t), 1 - lam)],
+            t=t,
+            lam=lam,
+            standardise=settings.mix == "standardised",
+        )
+        for t in settings.t
+        for lam in settings.lam
+    ]
+
+
+def _loss(settings: DiffusionSettings, t: int) -> Signal:
+    probe = Probe(name="reconstruction", t=t, draws=settings.draws)
+    return Loss(probe=probe, columns=tuple(settings.score.split("+")))
+
+
+def _distance(settings: DiffusionSettings, t: int) -> Signal:
+    return Mahalanobis(probe=Probe(name="features", t=t if settings.features == "noised" else None))

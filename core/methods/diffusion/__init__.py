@@ -1,0 +1,1 @@
+"""Fine-tuning by embedding diffusion (Wang et al. 2023)."""

@@ -1,0 +1,28 @@
+"""Rating generated text under a causal model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as functional
+from transformers import AutoModelForCausalLM
+
+from oodsweep.core.models import load_model, load_tokenizer, longest_input
+from oodsweep.core.recipe import ModelRef
+
+
+@torch.no_grad()
+def judge_texts(
+    judge: ModelRef, texts: Sequence[str], device: torch.device
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each text's summed negative log-likelihood and its number of tokens."""
+    model = load_model(AutoModelForCausalLM, judge, new_head=False).to(device).eval()
+    tokenizer = load_tokenizer(judge)
+    start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+    losses, counts = [], []
+    for tokens in tokenizer(list(texts), add_special_tokens=False)["input_ids"]:
+        ids = torch.tensor([start, *tokens][: longest_input(judge)], device=device)
+        logits = model(input_ids=ids[None]).logits[0, :-1]
+        losses.append(functional.cross_entropy(logits, ids[1:], reduction="sum").item())
+        counts.append(len(ids) - 1)
+    return np.array(losses), np.array(counts)

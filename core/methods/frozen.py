@@ -1,0 +1,20 @@
+"""A pretrained model as it is, for its sentence features."""
+
+from transformers import AutoModel
+
+from oodsweep.core.batches import Batch
+from oodsweep.core.methods.base import Method, Outputs
+from oodsweep.core.models import load_model, model_kind
+from oodsweep.core.recipe import Probe, Recipe
+
+
+class Frozen(Method):
+    trains = False
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        model = load_model(AutoModel, recipe.model, new_head=False)
+        self.model = model.get_encoder() if model_kind(recipe.model) == "encoder-decoder" else model
+
+    def probe_features(self, batch: Batch, probe: Probe) -> Outputs:
+        return {"features": batch.mean(self.model(**batch.inputs()).last_hidden_state)}

@@ -1,0 +1,1 @@
+"""One training loop, the engines that run it, and inference."""

@@ -1,0 +1,32 @@
+"""Tokenised rows, made by whichever worker needs them first and then shared through the store."""
+
+from functools import lru_cache
+
+from oodsweep.core.columns import Columns
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.methods import method_class
+from oodsweep.core.recipe import Recipe
+from oodsweep.core.schema import key_of
+from oodsweep.core.store import Store
+
+
+def tokens_file(recipe: Recipe, digest: str) -> str:
+    return f"tokens/{key_of(method_class(recipe.method).encoding(recipe), digest)}.parquet"
+
+
+def load_inputs(store: Store, recipe: Recipe, digest: str) -> tuple[Examples, Columns]:
+    """Stored examples, and the rows that the recipe's method makes of them."""
+    examples, file = _examples(store.location, digest), tokens_file(recipe, digest)
+    if not store.exists(file):
+        store.write_columns(file, method_class(recipe.method).encode(recipe, examples))
+    return examples, _rows(store.location, file)
+
+
+@lru_cache(maxsize=4)
+def _examples(location: str, digest: str) -> Examples:
+    return Store(location).read_examples(digest)
+
+
+@lru_cache(maxsize=4)
+def _rows(location: str, file: str) -> Columns:
+    return Store(location).read_columns(file)

@@ -1,0 +1,32 @@
+"""Building a method's network, and moving its weights to and from the store."""
+
+import safetensors.torch
+import torch
+
+from oodsweep.core.methods import method_class
+from oodsweep.core.methods.base import Method
+from oodsweep.core.recipe import Recipe
+from oodsweep.core.schema import digest_of
+from oodsweep.core.store import Store
+
+
+def build(recipe: Recipe) -> Method:
+    """The pretrained model, with any new head drawn from the recipe's seed."""
+    torch.default_generator.manual_seed(recipe.seed)
+    return method_class(recipe.method)(recipe)
+
+
+def save_weights(store: Store, trial_key: str, weights: dict[str, torch.Tensor]) -> str:
+    """Returns the file's name. It holds a hash of the content, so that outputs of one training
+    are never mixed with those of its repetition, should the hardware round differently."""
+    content = safetensors.torch.save(weights)
+    file = f"weights/{trial_key}-{digest_of(content)}.safetensors"
+    store.write(file, content)
+    return file
+
+
+@torch.no_grad()
+def load_weights(method: Method, store: Store, file: str) -> None:
+    weights = safetensors.torch.load(store.read(file))
+    for name, parameter in method.model.named_parameters():
+        parameter.copy_(weights[name])

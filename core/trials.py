@@ -1,0 +1,65 @@
+"""What a trial is, and what it leaves in the store."""
+
+from typing import Literal
+
+from oodsweep.core.methods import method_class
+from oodsweep.core.recipe import Recipe
+from oodsweep.core.schema import Schema, key_of
+from oodsweep.core.training.settings import TrainSettings
+
+VERSION = 1
+"""Of the training loop. Raise it when a change alters results."""
+
+
+class Trial(Schema):
+    """Everything that determines one training and its dev score."""
+
+    recipe: Recipe
+    settings: TrainSettings | None = None
+    """None, like `train`, for a method that does not train."""
+    train: str | None = None
+    dev: str
+    """The digests of the examples."""
+    rivals: list[list[float]] | None = None
+    """With pruning, the dev scores along the way of the trials that this one must keep up with."""
+
+    @property
+    def key(self) -> str:
+        return key_of(VERSION, method_class(self.recipe.method).version, self)
+
+
+class TrialResult(Schema):
+    state: Literal["complete", "pruned", "failed"]
+    dev_score: float | None = None
+    error: str | None = None
+    traceback: str | None = None
+    steps: int = 0
+    losses: dict[int, float] = {}
+    """The mean training loss since the point before, by step."""
+    checks: dict[int, float] = {}
+    """The dev scores that pruning looked at, by step."""
+    started: float
+    """Seconds since 1970."""
+    seconds: float
+
+
+class Snapshots(Schema):
+    """A trial's weight files. The record outlives them, since stored outputs are keyed by them."""
+
+    files: dict[int, str] = {}
+    """By step. Each name holds a hash of the weights."""
+    steps: int = 0
+    """The training's last step."""
+
+
+def result_file(key: str) -> str:
+    return f"trials/{key}.json"
+
+
+def snapshots_file(key: str) -> str:
+    return f"snapshots/{key}.json"
+
+
+def is_better(score: float, other: float, recipe: Recipe) -> bool:
+    """Whether a dev score is strictly better: a higher metric, or a lower loss."""
+    return score < other if recipe.metric is None else score > other
