@@ -1,0 +1,165 @@
+"""The `oodsweep` command. Each command imports what it needs, so that `--help` is quick."""
+
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.sweeps.terminal.printing import counted, duration, say
+
+app = typer.Typer(
+    help="Hyperparameter sweeps for out-of-distribution studies of language models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Study = Annotated[str, typer.Argument(help="A study file, or the name of a shipped study.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Out = Annotated[Path | None, typer.Option(help="The run folder.", show_default="runs/<name>")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as train.steps=100."),
+]
+StoreUri = Annotated[
+    str | None,
+    typer.Option(help="A shared folder or URI for stored work.", show_default="DIR/store"),
+]
+
+
+@app.command()
+def run(
+    study: Study,
+    out: Out = None,
+    overrides: Overrides = None,
+    address: Annotated[
+        str | None, typer.Option(help="A Ray cluster to join, in place of the embedded one.")
+    ] = None,
+    store: StoreUri = None,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Run failed trials again.")
+    ] = False,
+) -> None:
+    """Run a study, or resume it. Exits 0 only when every cell has a result."""
+    started = time.monotonic()
+    from oodsweep.sweeps import api
+    from oodsweep.sweeps.study_file import parse_overrides
+    from oodsweep.sweeps.terminal.live import LiveProgress
+    from oodsweep.sweeps.terminal.summaries import show_results
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        results = api.run(
+            study,
+            out,
+            overrides=parse_overrides(overrides or []),
+            address=address,
+            store=store,
+            retry_failed=retry_failed,
+            listener=LiveProgress(),
+        )
+    except KeyboardInterrupt:
+        say("Finished trials are kept. Run the same command to resume.", "Stopped", errors=True)
+        raise typer.Exit(130) from None
+    state = "Finished" if results.complete else "Finished with failures"
+    say(f"{state} in {duration(time.monotonic() - started)}.")
+    show_results(results)
+    raise typer.Exit(0 if results.complete else 1)
+
+
+@app.command()
+def plan(
+    study: Study, out: Out = None, overrides: Overrides = None, store: StoreUri = None
+) -> None:
+    """Check a study, and show its cells and trials, what is done and the disk needed."""
+    from oodsweep.sweeps import api
+    from oodsweep.sweeps.study_file import parse_overrides
+    from oodsweep.sweeps.terminal.summaries import show_preview
+
+    show_preview(api.plan(study, out, overrides=parse_overrides(overrides or []), store=store))
+
+
+@app.command()
+def status(folder: Folder) -> None:
+    """Show progress and failures, also during a run."""
+    from oodsweep.sweeps.terminal.summaries import show_status
+
+    show_status(folder)
+
+
+@app.command()
+def report(folder: Folder) -> None:
+    """Write the tables, figures and report again."""
+    from oodsweep.sweeps import api
+    from oodsweep.sweeps.terminal.summaries import show_results
+
+    show_results(api.report(folder))
+
+
+@app.command()
+def clean(
+    folder: Folder,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+) -> None:
+    """Free stored work that the current study does not use."""
+    from rich.filesize import decimal
+
+    from oodsweep.sweeps import api
+
+    freed = api.clean(folder, dry_run=dry_run)
+    size = decimal(int(freed["bytes"].sum()))
+    say(f"{'Would free' if dry_run else 'Freed'} {size} in {counted(len(freed), 'file')}.")
+
+
+@app.command()
+def studies() -> None:
+    """List the shipped studies."""
+    from oodsweep.sweeps.shipped import shipped_studies
+    from oodsweep.sweeps.yaml_reader import read_yaml
+
+    found = shipped_studies()
+    for name, path in found.items():
+        description = read_yaml(path.read_text("utf-8"), name)["description"]
+        say(f"{name:{max(map(len, found))}}  {description}")
+
+
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(help="A shipped study.")],
+    to: Annotated[Path | None, typer.Option(help="Where to.", show_default="NAME.yaml")] = None,
+) -> None:
+    """Copy a shipped study out, to edit."""
+    from oodsweep.sweeps.shipped import copy_study
+
+    path = copy_study(name, to)
+    say(f"Wrote {path}. Edit it, then: oodsweep run {path}")
+
+
+@app.command()
+def data(
+    path: Annotated[str, typer.Argument(help="A file, a folder or a glob.")],
+    text: Annotated[
+        list[str] | None, typer.Option(help="A text column, by name or number. Several are joined.")
+    ] = None,
+    label: Annotated[str | None, typer.Option(help="The label column.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show how a data file is read."""
+    from oodsweep.core.data.summary import summarise
+    from oodsweep.sweeps.terminal.summaries import show_data
+
+    summary = summarise(path, text=text or [], label=label)
+    print(summary.model_dump_json(indent=2)) if as_json else show_data(summary)
+
+
+def main() -> None:
+    try:
+        app(prog_name="oodsweep")
+    except OodsweepError as error:
+        say(str(error), "Error", "bold red", errors=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,31 @@
+"""How far a sweep has got, and who is told."""
+
+from dataclasses import dataclass
+
+from oodsweep.core.manifest import CellRecord, Manifest
+
+
+@dataclass(frozen=True)
+class Standing:
+    trials_done: int
+    trials: int
+    cells_done: int
+    cells: int
+    work_left: float
+    """In the rough units of `Cell.trial_cost`."""
+
+
+class Listener:
+    """Hears nothing. The terminal has its own."""
+
+    def begin(self, manifest: Manifest, standing: Standing) -> None:
+        """There is work to do, and Ray is about to start."""
+
+    def progress(self, standing: Standing) -> None:
+        """Called every few seconds."""
+
+    def change(self, before: CellRecord, after: CellRecord) -> None:
+        """A cell's trial started or ended, or the cell did."""
+
+    def end(self) -> None:
+        """Ray has stopped."""

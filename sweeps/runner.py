@@ -1,0 +1,161 @@
+"""One Ray Tune run that works through a sweep's jobs."""
+
+import math
+import pickle
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.progress_reporter import TrialProgressCallback
+from ray.tune.search import Searcher
+
+from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.core.store import Store, StoreError
+from oodsweep.sweeps.cluster import environment
+from oodsweep.sweeps.study import Resources
+from oodsweep.sweeps.sweep import Sweep
+
+REPORT_EVERY = 2.0
+"""Seconds between a job's reports of its progress."""
+
+
+def trainable(config: dict[str, Any]) -> dict[str, Any]:
+    from oodsweep.sweeps.worker import do_job
+
+    reported = time.monotonic()
+
+    def report(share: float) -> None:
+        nonlocal reported
+        if time.monotonic() - reported > REPORT_EVERY:
+            tune.report({"share": share})
+            reported = time.monotonic()
+
+    job, location = pickle.loads(config["job"].content)
+    try:
+        return {"failure": do_job(job, Store(location), report)}
+    except StoreError as error:
+        return {"fatal": str(error)}
+
+
+class _Sealed:
+    """Keeps Tune from taking a job apart, and from printing it into names."""
+
+    def __init__(self, value: object) -> None:
+        self.content = pickle.dumps(value)
+
+    def __repr__(self) -> str:
+        return "job"
+
+
+class _Stateless:
+    """Tune pickles its parts, to restore them. The store and the ledger are all our state."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class _SweepSearcher(_Stateless, Searcher):
+    def __init__(self, sweep: Sweep, settle: Callable[[Resources], Resources]) -> None:
+        super().__init__()
+        self.sweep, self.settle = sweep, settle
+        self.keys: dict[str, str] = {}
+
+    def suggest(self, trial_id: str) -> Any:
+        job = self.sweep.next_job()
+        if job is None:
+            return None if self.sweep.flights else Searcher.FINISHED
+        self.keys[trial_id] = job.key
+        resources = self.settle(job.resources)
+        sealed = _Sealed((replace(job, resources=resources), self.sweep.store.location))
+        return {"job": sealed, "cpu": resources.cpu, "gpu": resources.gpu}
+
+    def save(self, checkpoint_path: str) -> None:
+        """There is nothing to save."""
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """`_Reporter` does it, as only callbacks are told why a trial ended."""
+
+
+class _Reporter(_Stateless, TrialProgressCallback):
+    """Takes the place of Tune's own callback, which prints whatever the verbosity."""
+
+    def __init__(self, searcher: _SweepSearcher, tick: Callable[[], None]) -> None:
+        self.searcher, self.tick = searcher, tick
+        self.fault: Exception | None = None
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        if self.fault is not None:
+            raise self.fault
+        self.tick()
+
+    def on_trial_result(  # type: ignore[override]
+        self, trial: Any, result: dict[str, Any], **_: Any
+    ) -> None:
+        flight = self.searcher.sweep.flights[self.searcher.keys[trial.trial_id]]
+        flight.progress = result.get("share", 1.0)
+
+    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
+        key, result = self.searcher.keys.pop(trial.trial_id), trial.last_result
+        try:
+            if "fatal" in result:
+                raise StoreError(result["fatal"])
+            self.searcher.sweep.finish(key, result.get("failure"))
+        except Exception as error:  # Raised here, Tune would take it for the trial's own.
+            self.fault = error
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
+        lines = (
+            (trial.get_error() or trial.get_pickled_error() or "").__str__().strip().splitlines()
+        )
+        if key := self.searcher.keys.pop(trial.trial_id, None):
+            self.searcher.sweep.crash(key, lines[-1] if lines else "")
+
+
+def run_jobs(sweep: Sweep, tick: Callable[[], None]) -> None:
+    """Run the sweep to its end on the current Ray cluster, calling `tick` as it goes."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    has_gpus = any(node.get("GPU") for node in nodes)
+
+    def settle(resources: Resources) -> Resources:
+        return resources.model_copy(
+            update={"gpu": float(has_gpus) if resources.gpu is None else resources.gpu}
+        )
+
+    requests = {settle(run.cell.resources) for run in sweep.runs if not run.outcome}
+    for request in requests:
+        if not any(
+            node.get("CPU", 0) >= request.cpu and node.get("GPU", 0) >= (request.gpu or 0)
+            for node in nodes
+        ):
+            raise InputError(
+                f"A trial asks for {request.cpu:g} CPUs and {request.gpu:g} GPUs, and no node "
+                "has that many. Lower `resources`."
+            )
+    cores = sum(node.get("CPU", 0) for node in nodes)
+    slots = math.ceil(cores / min(request.cpu for request in requests))
+
+    searcher = _SweepSearcher(sweep, settle)
+    # A copy of the function, since `with_resources` changes the one it is given.
+    sized = tune.with_resources(
+        lambda config: trainable(config),
+        lambda config: {"cpu": config["cpu"], "gpu": config["gpu"]},
+    )
+    with (
+        tempfile.TemporaryDirectory(prefix="oodsweep-tune-") as scratch,
+        environment({"TUNE_MAX_PENDING_TRIALS_PG": str(slots)}),  # The default, 1, idles slots.
+        warnings.catch_warnings(action="ignore"),
+    ):
+        tune.Tuner(
+            sized,
+            tune_config=tune.TuneConfig(search_alg=searcher, num_samples=-1, reuse_actors=True),
+            run_config=tune.RunConfig(
+                name="sweep", storage_path=scratch, verbose=0, callbacks=[_Reporter(searcher, tick)]
+            ),
+        ).fit()
+    if sweep.flights:
+        raise OodsweepError("Ray Tune stopped before the sweep was finished.")

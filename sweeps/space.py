@@ -1,0 +1,110 @@
+"""The `search` section of a study: the space, the sampler and the budget."""
+
+import itertools
+import math
+from typing import Annotated, Literal
+
+from pydantic import Discriminator, Field, Tag, ValidationError, model_validator
+
+from oodsweep.core.errors import suggest
+from oodsweep.core.manifest import Number, Range
+from oodsweep.core.schema import Schema, Several
+from oodsweep.core.training.settings import TrainSettings
+
+Params = dict[str, Number]
+Dimension = Annotated[
+    Annotated[Several[Number], Field(min_length=1), Tag("<choices>")]
+    | Annotated[Range, Tag("<range>")],
+    Discriminator(lambda value: "<range>" if isinstance(value, dict | Range) else "<choices>"),
+]
+
+SEARCHABLE = [name for name in TrainSettings.model_fields if name != "max_length"]
+INTEGERS = ("batch_size", "steps", "min_steps")
+DEFAULT_TRIALS = 10
+
+
+def check_params(params: Params) -> None:
+    """Raise `ValueError` unless each value is a valid training setting."""
+    for name, value in params.items():
+        if name not in SEARCHABLE:
+            raise ValueError(f"'{name}' cannot be searched. {suggest(name, SEARCHABLE)}")
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise ValueError(f"{name} must be a number, not {value!r}")
+        try:
+            TrainSettings.model_validate({name: value})
+        except ValidationError as error:
+            raise ValueError(f"{name} cannot be {value}: {error.errors()[0]['msg']}") from None
+
+
+class Search(Schema):
+    sampler: Literal["grid", "random", "tpe"] | None = Field(
+        None, description="By default `grid`, or `tpe` if the space has a range."
+    )
+    trials: int | None = Field(
+        None, ge=1, description=f"A cell's budget: by default the whole grid, or {DEFAULT_TRIALS}."
+    )
+    space: dict[str, Dimension] = Field(
+        {}, description="Training settings: a list of choices, or {low, high, log}."
+    )
+    pruner: Literal["median"] | None = Field(
+        None, description="Stops a trial that is behind the median of its cell's earlier ones."
+    )
+    startup_trials: int = Field(
+        5, ge=1, description="Trials that run at once, before TPE or pruning looks at results."
+    )
+    parallel: int = Field(
+        1, ge=1, description="Later trials of a cell that may run at once under TPE or pruning."
+    )
+
+    @model_validator(mode="after")
+    def _check_space(self) -> "Search":
+        for name, dimension in self.space.items():
+            for value in ends_of(dimension):
+                check_params({name: value})
+            if not isinstance(dimension, Range):
+                continue
+            if self.sampler == "grid":
+                raise ValueError(f"a grid needs a list of choices for {name}, not a range")
+            if dimension.low > dimension.high or (dimension.log and dimension.low <= 0):
+                raise ValueError(f"{name} needs low ≤ high, and low > 0 on a log scale")
+        if "steps" in self.space and self.space.keys() & {"epochs", "min_steps"}:
+            raise ValueError("search either steps or epochs, not both")
+        return self
+
+    @property
+    def kind(self) -> str:
+        ranged = any(isinstance(dimension, Range) for dimension in self.space.values())
+        return (self.space and self.sampler) or ("tpe" if ranged else "grid")
+
+    @property
+    def budget(self) -> int:
+        if self.kind != "grid":
+            return self.trials or DEFAULT_TRIALS
+        points = math.prod(len(ends_of(dimension)) for dimension in self.space.values())
+        return min(points, self.trials or points)
+
+    @property
+    def identity(self) -> list[object]:
+        """What makes it another search. The budget does not."""
+        adaptive = self.kind == "tpe" or self.pruner
+        return [self.kind, self.space, self.pruner, adaptive and self.startup_trials]
+
+    def depends_on(self, ordinal: int) -> int:
+        """How many of a cell's first trials must finish before the one with this ordinal starts.
+
+        A trial sees exactly those, so results never depend on which trials finish first.
+        """
+        if ordinal < self.startup_trials or not (self.kind == "tpe" or self.pruner):
+            return 0
+        return max(self.startup_trials, ordinal - self.parallel + 1)
+
+    def corners(self) -> list[Params]:
+        """The settings at the extremes of the space."""
+        names = list(self.space)
+        extremes = [{min(ends), max(ends)} for ends in map(ends_of, self.space.values())]
+        return [dict(zip(names, point, strict=True)) for point in itertools.product(*extremes)]
+
+
+def ends_of(dimension: list[Number] | Range) -> list[Number]:
+    """All choices, or both ends of a range."""
+    return [dimension.low, dimension.high] if isinstance(dimension, Range) else dimension

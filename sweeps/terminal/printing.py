@@ -1,0 +1,61 @@
+"""Text and tables on the terminal. Users' text is never read as markup or control codes."""
+
+import re
+import sys
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_UNWRAPPED = 250
+
+
+def console(*, errors: bool = False) -> Console:
+    stream = sys.stderr if errors else sys.stdout
+    width = None if stream.isatty() else _UNWRAPPED
+    return Console(stderr=errors, markup=False, highlight=False, emoji=False, width=width)
+
+
+def plain(value: object) -> str:
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", str(value))
+
+
+def say(text: str = "", label: str = "", style: str = "", *, errors: bool = False) -> None:
+    line = Text.assemble((label and f"{label}: ", style), plain(text))
+    console(errors=errors).print(line, soft_wrap=True)
+
+
+def warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        say(warning, "Warning", "yellow")
+
+
+def show_table(frame: "pd.DataFrame", most: int = 30) -> None:
+    if frame.empty:
+        return
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for name, kind in frame.dtypes.items():
+        side = "right" if kind.kind in "iuf" else "left"
+        table.add_column(Text(plain(name)), justify=side, overflow="fold")  # type: ignore[arg-type]
+    for row in frame.head(most).astype(object).fillna("").itertuples(index=False):
+        table.add_row(*(Text(f"{v:.4g}" if isinstance(v, float) else plain(v)) for v in row))
+    console().print(table)
+    if len(frame) > most:
+        say(f"... and {len(frame) - most:,} more rows.")
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes:02} min"
+    return f"{minutes} min {seconds:02} s" if minutes else f"{seconds} s"
