@@ -4,7 +4,7 @@ import re
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import renamed
-from oodsweep.core.data.names import counted, listed
+from oodsweep.core.data.names import bare, counted, listed
 from oodsweep.core.data.sampling import DATA_SEED, shuffled
 from oodsweep.core.data.table import Remarks, Table
 
@@ -48,7 +48,7 @@ def _draw(reviews: Examples, sizes: dict[str, int], remarks: Remarks) -> dict[st
     classes: dict[str | None, list[int]] = {"negative": [], "positive": [], None: []}
     seen: set[str] = set()
     for row in shuffled(len(reviews), f"amazon {DATA_SEED}"):
-        text = reviews.text[row]
+        text = bare(reviews.text[row])
         label = reviews.label[row] if reviews.label and text and text not in seen else None
         classes[label].append(row)
         if label:

@@ -145,5 +145,11 @@ class _Source:
         names = {old: new for old, new in entry.names.items() if old in used}
         if names:
             pairs = ", ".join(f"{old} as {new}" for old, new in names.items())
-            self._about(split).note(f"read {pairs}.")
+            remarks = self._about(split)
+            if spec.paths() and examples.pair is not None and any(map(is_number, names)):
+                remarks.warn(
+                    f"read {pairs}. Copies number these differently: confirm with `labels`."
+                )
+            else:
+                remarks.note(f"read {pairs}.")
         return renamed(examples, names)

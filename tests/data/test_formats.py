@@ -182,6 +182,7 @@ def test_settings_settle_ambiguity(read, content, settings, texts):
         ("a.csv", SAME["own-names.csv"], "`header: false` keeps it"),
         ("a.csv", SAME["total.csv"], "skipped the last row, a total"),
         ("a.csv", SAME["windows.csv"], "Windows-1252"),
+        ("a.tsv", "Export\t\n" + SAME["no-header.tsv"], "only the first row has empty cells"),
         ("a.csv", CSV + "broken line\n", "1 row with missing cells"),
         ("a.csv", "text,intent,topic\nhi,a,b\n", "set `label` to one of 'intent', 'topic'"),
         ("a.txt", "red one\nblue two\n" * 10, "`labelled_lines` if those are labels"),

@@ -58,6 +58,8 @@ def grid_table(cells: list[Row], spec: DataSpec, remarks: Remarks) -> Table:
         rows = body
     elif spec.header is None:
         remarks.note("no header; `header: true` takes the first row as one.")
+    if len(rows) > 5 and filled(rows[0]) < min(map(filled, rows[1:1000])):
+        remarks.warn(f"only the first row has empty cells: {listed(rows[0])}. Is it a title?")
     if rows and _is_total(rows[-1]):
         remarks.note(f"skipped the last row, a total: {listed(rows.pop())}.")
     columns: dict[str, list[str]] = {}
