@@ -44,7 +44,8 @@ class Scores:
     def pass_over(self, data: str) -> Pass | None:
         if self.network is None or self.signal.probe is None:
             return None
-        return Pass(self.network, self.signal.probe, data)
+        network = Network(recipe=self.network.recipe) if self.signal.pretrained else self.network
+        return Pass(network, self.signal.probe, data)
 
     @cached_property
     def passes(self) -> list[Pass]:

@@ -23,9 +23,9 @@ def run_passes(
     device: torch.device,
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> None:
-    """Run the passes that the store lacks. Those of one network should be adjacent."""
+    """Run the passes that the store lacks, loading each network once."""
     network = engine = None
-    for done, wanted in enumerate(passes, 1):
+    for done, wanted in enumerate(sorted(passes, key=lambda each: each.network.weights or ""), 1):
         if store.exists(wanted.file):
             continue
         if engine is None or wanted.network != network:
@@ -42,7 +42,8 @@ def run_signals(wanted: Sequence[Scores], store: Store) -> None:
     """Score from stored passes, fitting each signal once."""
     groups: dict[tuple[str, str | None], list[Scores]] = defaultdict(list)
     for scores in wanted:
-        groups[scores.signal.key, scores.network and scores.network.weights].append(scores)
+        weights = scores.network.weights if scores.network else None
+        groups[scores.signal.key, weights].append(scores)
     for group in groups.values():
         signal, fitted = group[0].signal, fit_signal(group[0], store)
         for scores in group:

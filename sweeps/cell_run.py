@@ -28,7 +28,7 @@ class CellRun:
             return None
         if self.search is not None:
             if attempt := self.search.next_attempt():
-                beat = self.search.best and self.search.best.score
+                beat = self.search.best.score if self.search.best else None
                 return TrainJob(attempt.trial, self.cell.resources, self.cell.s, beat)
             if not self.search.finished:
                 return None

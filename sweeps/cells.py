@@ -91,7 +91,7 @@ class Cell:
             weights = {(s if has_s else None): snapshots.files[s] for s in steps}
         found = Measurements()
         for s, file in weights.items():
-            network = self.recipe and Network(recipe=self.recipe, weights=file)
+            network = Network(recipe=self.recipe, weights=file) if self.recipe else None
             for detector, variant in self.variants:
                 self._add_variant(found, detector, variant, network, s)
             for extra in self.extras:
@@ -124,7 +124,7 @@ class Cell:
                 found.scores.append(scores)
                 found.signals[name][split] = scores.file
                 found.passes |= {source.file: source for source in scores.passes}
-                if scores.passes:
+                if scores.passes and not signal.pretrained:
                     found.add_pass(scores.passes[0], split, s)
         found.variants.append(
             VariantRecord(

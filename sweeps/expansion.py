@@ -7,7 +7,7 @@ from typing import Any
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import class_names, match_labels
-from oodsweep.core.detectors import DETECTORS, ENSEMBLE
+from oodsweep.core.detectors import DETECTORS
 from oodsweep.core.detectors.base import Variant
 from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import CellRecord
@@ -196,7 +196,7 @@ class Expansion:
             )
 
     def _variants(self, names: list[str], method: str | None) -> list[tuple[str, Variant]]:
-        served = [n for n in names if n != ENSEMBLE and DETECTORS[n].method == method]
+        served = [n for n in names if DETECTORS[n].method == method]
         return [(n, v) for n in served for v in DETECTORS[n].variants(self.study.diffusion)]
 
     def _extras(self, method: str) -> list[Extra]:

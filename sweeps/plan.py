@@ -5,7 +5,6 @@ import platform
 from collections import Counter
 from dataclasses import dataclass
 
-from oodsweep.core.detectors import ENSEMBLE
 from oodsweep.core.errors import InputError, UnreachableError, suggest
 from oodsweep.core.manifest import DetectionRecord, Manifest, SplitRecord
 from oodsweep.core.models import fetch_weights, model_kind, resolve_model, silence_libraries
@@ -33,11 +32,10 @@ class Plan:
 
     def manifest(self, store: str) -> Manifest:
         study, corpus = self.study, self.corpus
-        lists = [study.detectors, *(model.detectors or [] for model in study.models)]
         detection = DetectionRecord(
             ood_dev=corpus.ood_dev,
             acceptance=study.acceptance,
-            ensemble=any(ENSEMBLE in names for names in lists),
+            ensemble=study.has_ensemble,
             score=study.diffusion.score,
             quote_paper=study.quote_paper,
         )

@@ -1,6 +1,5 @@
 """One Ray Tune run that works through a sweep's jobs."""
 
-import math
 import pickle
 import tempfile
 import time
@@ -9,13 +8,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import ray
 from ray import tune
 from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.search import Searcher
 
-from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.core.errors import OodsweepError
 from oodsweep.core.store import Store, StoreError
+from oodsweep.sweeps.capacity import Capacity
 from oodsweep.sweeps.cluster import environment
 from oodsweep.sweeps.study import Resources
 from oodsweep.sweeps.sweep import Sweep
@@ -116,35 +115,24 @@ class _Reporter(_Stateless, TrialProgressCallback):
             self.searcher.sweep.crash(key, lines[-1] if lines else "")
 
 
+def _placement(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    return tune.PlacementGroupFactory([{"CPU": config["cpu"], "GPU": config["gpu"]}])
+
+
 def run_jobs(sweep: Sweep, tick: Callable[[], None]) -> None:
     """Run the sweep to its end on the current Ray cluster, calling `tick` as it goes."""
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    has_gpus = any(node.get("GPU") for node in nodes)
+    capacity = Capacity.of_cluster()
 
     def settle(resources: Resources) -> Resources:
-        return resources.model_copy(
-            update={"gpu": float(has_gpus) if resources.gpu is None else resources.gpu}
-        )
+        gpu = float(capacity.has_gpus) if resources.gpu is None else resources.gpu
+        return resources.model_copy(update={"gpu": gpu})
 
     requests = {settle(run.cell.resources) for run in sweep.runs if not run.outcome}
-    for request in requests:
-        if not any(
-            node.get("CPU", 0) >= request.cpu and node.get("GPU", 0) >= (request.gpu or 0)
-            for node in nodes
-        ):
-            raise InputError(
-                f"A trial asks for {request.cpu:g} CPUs and {request.gpu:g} GPUs, and no node "
-                "has that many. Lower `resources`."
-            )
-    cores = sum(node.get("CPU", 0) for node in nodes)
-    slots = math.ceil(cores / min(request.cpu for request in requests))
+    slots = max(capacity.slots(request.cpu, request.gpu or 0) for request in requests)
 
     searcher = _SweepSearcher(sweep, settle)
     # A copy of the function, since `with_resources` changes the one it is given.
-    sized = tune.with_resources(
-        lambda config: trainable(config),
-        lambda config: {"cpu": config["cpu"], "gpu": config["gpu"]},
-    )
+    sized = tune.with_resources(lambda config: trainable(config), _placement)
     with (
         tempfile.TemporaryDirectory(prefix="oodsweep-tune-") as scratch,
         environment({"TUNE_MAX_PENDING_TRIALS_PG": str(slots)}),  # The default, 1, idles slots.

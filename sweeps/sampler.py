@@ -4,6 +4,8 @@ Both are pure functions of the trials that came before. Each works on a scratch 
 so a driver that is killed and started again makes the same choices.
 """
 
+from typing import Literal
+
 import numpy as np
 import optuna
 from optuna.distributions import (
@@ -21,7 +23,7 @@ from oodsweep.sweeps.space import INTEGERS, Params, Search, ends_of
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
-def direction(minimise: bool) -> str:
+def direction(minimise: bool) -> Literal["minimize", "maximize"]:
     return "minimize" if minimise else "maximize"
 
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from oodsweep.core.calibration import ENSEMBLE
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.detectors import DETECTORS, ENSEMBLE
+from oodsweep.core.detectors import DETECTORS
 from oodsweep.core.detectors.settings import DiffusionSettings
 from oodsweep.core.errors import suggest
 from oodsweep.core.manifest import Metric
@@ -179,6 +180,11 @@ class Study(Schema):
         return self.kind == "detection"
 
     @property
+    def has_ensemble(self) -> bool:
+        lists = [self.detectors, *(model.detectors or [] for model in self.models)]
+        return any(ENSEMBLE in names for names in lists)
+
+    @property
     def ranking_metric(self) -> Metric | None:
         """What ranks trials on ID dev; None for the loss."""
         if self.is_detection:
@@ -193,13 +199,16 @@ class Study(Schema):
         return model.methods or self.methods
 
     def detectors_of(self, model: Model) -> list[str]:
-        return model.detectors or self.detectors
+        """The model's own detectors. An ensemble gains from `mlm_ratio`, which trains nothing."""
+        names = [name for name in model.detectors or self.detectors if name != ENSEMBLE]
+        added = self.has_ensemble and "mlm" in names and "mlm_ratio" not in names
+        return [*names, "mlm_ratio"] if added else names
 
     def trainings_of(self, model: Model) -> list[str]:
         """The methods that the model is used with, or that its detectors need."""
         if not self.is_detection:
             return self.methods_of(model)
-        needed = (DETECTORS[name].method for name in self.detectors_of(model) if name != ENSEMBLE)
+        needed = (DETECTORS[name].method for name in self.detectors_of(model))
         return list(filter(None, dict.fromkeys(needed)))
 
     def series_name(self, model: Model, method: str) -> str:

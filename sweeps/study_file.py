@@ -75,7 +75,7 @@ def _override(content: dict[str, Any], key: str, value: Any) -> None:
     parts = key.split(".")
     node: Any = content
     for depth, part in enumerate(parts):
-        place: str | int = part
+        place: Any = part
         if isinstance(node, list):
             if not part.isdecimal() or int(part) >= len(node):
                 raise InputError(f"--set {key}: '{part}' is no position in a list of {len(node)}.")

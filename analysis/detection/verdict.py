@@ -107,6 +107,8 @@ def _trivial(results: Results, winner: pd.Series, by_set: pd.DataFrame) -> Itera
     for baseline, rows in by_set[by_set["detector"].isin(BASELINES)].groupby("detector"):
         size = min(rows["size"], key=lambda size: abs(size - winner["size"]))
         theirs = rows[rows["size"] == size].set_index("ood")["auroc"]
+        if baseline == "length":  # Text that is always shorter than ID is as easy to spot.
+            theirs = theirs.where(theirs >= 50, 100 - theirs)
         lead = f"With {winner['id']} as ID, {baseline} alone is about as good as"
         lead += f" {_name(results, winner)}, or better"
         if theirs.mean() >= winner["auroc"] - CLOSE:

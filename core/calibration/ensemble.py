@@ -2,32 +2,36 @@
 
 import numpy as np
 
-from oodsweep.core.metrics.detection import auroc
-
-ROUNDS = 25
+PENALTY = 0.1
 
 
 def choose_weights(dev: np.ndarray, ood_dev: np.ndarray | None) -> np.ndarray:
     """One weight a column, summing to 1, from texts × members scores standardised on ID dev.
 
-    Greedy forward selection with replacement (Caruana et al. 2004): each round adds the member
-    that gives the sum the highest AUROC, and the best round is kept. Equal AUROCs, as when
-    `ood_dev` is separated perfectly, go to the wider gap between the means. Without `ood_dev` the
-    weights are equal.
+    Logistic regression of `ood_dev` against ID dev, with both sides counting equally, w ≥ 0 and
+    the penalty ½ `PENALTY` ‖w‖². The optimum is unique, and members that separate `ood_dev`
+    equally well share the weight, which helps on other kinds of OOD text. The weights are equal
+    without `ood_dev`, or if no member is of any use on it.
     """
-    members = dev.shape[1]
+    equal = np.full(dev.shape[1], 1 / dev.shape[1])
     if ood_dev is None:
-        return np.full(members, 1 / members)
+        return equal
+    from scipy.optimize import minimize
+    from scipy.special import expit
 
-    def merit(counts: np.ndarray) -> tuple[float, float]:
-        weights = counts / counts.sum()
-        # Not a matrix product, whose rounding can differ between rows and so break ties.
-        inside, outside = (dev * weights).sum(axis=1), (ood_dev * weights).sum(axis=1)
-        spread = np.sqrt(inside.var() + outside.var()) or 1.0
-        return auroc(inside, outside), round(float((outside.mean() - inside.mean()) / spread), 9)
+    # Signed so that a good margin is positive; the last column is the intercept's.
+    signed = np.vstack([-np.c_[dev, np.ones(len(dev))], np.c_[ood_dev, np.ones(len(ood_dev))]])
+    shares = np.concatenate([np.full(len(side), 0.5 / len(side)) for side in (dev, ood_dev)])
+    penalty = np.append(np.full(len(equal), PENALTY), 0.0)
 
-    rounds = [np.zeros(members)]
-    for _ in range(ROUNDS):
-        rounds.append(max(rounds[-1] + np.eye(members), key=merit))
-    best = max(rounds[1:], key=merit)
-    return best / best.sum()
+    def objective(w: np.ndarray) -> tuple[float, np.ndarray]:
+        margins = signed @ w
+        value = shares @ np.logaddexp(0, -margins) + penalty @ w**2 / 2
+        return value, penalty * w - (shares * expit(-margins)) @ signed
+
+    bounds = [(0, None)] * len(equal) + [(None, None)]
+    start = np.zeros(len(penalty))
+    weights = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x[
+        :-1
+    ]
+    return weights / weights.sum() if weights.any() else equal

@@ -4,7 +4,7 @@ from oodsweep.core.detectors.base import Detector
 from oodsweep.core.detectors.confidence import Energy, Entropy, MaxLogit, MaxSoftmax
 from oodsweep.core.detectors.mahalanobis import Mahalanobis, RelativeMahalanobis
 from oodsweep.core.detectors.neighbours import Cosine, Neighbour
-from oodsweep.core.detectors.reconstruction import Loss, diffusion, diffusion_maha
+from oodsweep.core.detectors.reconstruction import diffusion, diffusion_maha, mlm, mlm_ratio
 from oodsweep.core.detectors.text import Length, Unigram
 from oodsweep.core.detectors.vim import VirtualLogit
 from oodsweep.core.recipe import Probe
@@ -15,7 +15,8 @@ _FEATURES = Probe(name="features")
 DETECTORS = {
     "diffusion": Detector("diffusion", diffusion),
     "diffusion_maha": Detector("diffusion", diffusion_maha),
-    "mlm": Detector.of("mlm", Loss(probe=Probe(name="masked_loss"), columns=("loss",))),
+    "mlm": Detector("mlm", mlm),
+    "mlm_ratio": Detector("mlm", mlm_ratio),
     "msp": Detector.of("finetune", MaxSoftmax(probe=_LOGITS)),
     "energy": Detector.of("finetune", Energy(probe=_LOGITS)),
     "max_logit": Detector.of("finetune", MaxLogit(probe=_LOGITS)),
@@ -31,5 +32,3 @@ DETECTORS = {
     "length": Detector.of(None, Length()),
     "unigram": Detector.of(None, Unigram()),
 }
-ENSEMBLE = "ensemble"
-"""Combines the other detectors of a study, so calibration makes it."""

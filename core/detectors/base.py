@@ -24,6 +24,8 @@ class Signal(Schema):
     """The ID split that `fit` is given."""
 
     probe: Probe | None = None
+    pretrained: bool = False
+    """Whether the probe runs on the model as it was before training."""
 
     def fit(self, reference: Columns) -> Columns:
         """The statistics that `score` needs."""

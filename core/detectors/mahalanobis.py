@@ -10,21 +10,26 @@ _MIN_SHRINKAGE = 1e-6
 
 
 def fit_gaussians(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's mean, and a matrix W with W Wᵀ = Σ⁻¹ for their shared covariance.
+    """Each class's mean, and their shared covariance.
 
-    Σ is shrunk towards a sphere (Ledoit and Wolf 2004). A pseudo-inverse would ignore every
+    It is shrunk towards a sphere (Ledoit and Wolf 2004). A pseudo-inverse would ignore every
     direction in which ID does not vary, and with few examples OOD lies mostly there.
     """
-    from sklearn.covariance import ledoit_wolf_shrinkage
+    from sklearn.covariance import ledoit_wolf_shrinkage, shrunk_covariance
 
     names, classes = np.unique(labels, return_inverse=True)
     means = np.stack([features[classes == number].mean(axis=0) for number in range(len(names))])
     centred = features - means[classes]
-    variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
-    if variances.mean() < 1e-20:  # One example a class: all that is left is the plain distance.
+    if np.square(centred).mean() < 1e-20:  # One example a class leaves the plain distance.
         return means, np.eye(features.shape[1])
     shrinkage = max(ledoit_wolf_shrinkage(centred, assume_centered=True), _MIN_SHRINKAGE)
-    return means, directions / np.sqrt((1 - shrinkage) * variances + shrinkage * variances.mean())
+    return means, shrunk_covariance(centred.T @ centred / len(centred), shrinkage)
+
+
+def whitening(covariance: np.ndarray) -> np.ndarray:
+    """W with W Wᵀ = Σ⁻¹."""
+    variances, directions = np.linalg.eigh(covariance)
+    return directions / np.sqrt(variances)
 
 
 def squared_distance(features: np.ndarray, means: np.ndarray, whiten: np.ndarray) -> np.ndarray:
@@ -42,8 +47,8 @@ class Mahalanobis(Signal):
 
     def fit(self, reference: Columns) -> Columns:
         labels = reference["label"] if self.by_class else np.zeros(len(reference["features"]))
-        means, whiten = fit_gaussians(self.features(reference), labels)
-        return {"means": means, "whiten": whiten}
+        means, covariance = fit_gaussians(self.features(reference), labels)
+        return {"means": means, "whiten": whitening(covariance)}
 
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
         return squared_distance(self.features(outputs), fitted["means"], fitted["whiten"])
@@ -59,8 +64,20 @@ class RelativeMahalanobis(Mahalanobis):
     by_class: bool = True
 
     def fit(self, reference: Columns) -> Columns:
-        mean, whiten = fit_gaussians(self.features(reference), np.zeros(len(reference["label"])))
-        return super().fit(reference) | {"overall_mean": mean, "overall_whiten": whiten}
+        """The overall covariance is the shared one plus that of the class means.
+
+        Shrunk on its own, it would no longer cancel in directions where classes do not differ.
+        """
+        means, within = fit_gaussians(self.features(reference), reference["label"])
+        shares = np.unique(reference["label"], return_counts=True)[1] / len(reference["label"])
+        mean = (shares @ means)[None]
+        between = (means - mean).T * shares @ (means - mean)
+        return {
+            "means": means,
+            "whiten": whitening(within),
+            "overall_mean": mean,
+            "overall_whiten": whitening(within + between),
+        }
 
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
         overall = fitted["overall_mean"], fitted["overall_whiten"]

@@ -1,5 +1,7 @@
 """Signals from the nearest ID examples, by the cosine of their features."""
 
+from typing import ClassVar, Literal
+
 import numpy as np
 
 from oodsweep.core.columns import Columns
@@ -13,29 +15,29 @@ def unit_length(features: np.ndarray) -> np.ndarray:
 
 
 class Neighbour(Signal):
-    """Minus the cosine to the k-th nearest ID training example (Sun et al. 2022)."""
+    """Minus the mean cosine to the k nearest ID training examples, after Sun et al. 2022."""
 
-    reference = "train"
-    k: int = 1
+    reference: ClassVar[Literal["train", "dev"]] = "train"
+    k: int = 5
 
     def fit(self, reference: Columns) -> Columns:
         return {"features": reference["features"]}
 
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
-        return self._kth(fitted["features"], outputs["features"], self.k)
+        return self._nearest(fitted["features"], outputs["features"], skip=0)
 
     def score_reference(self, fitted: Columns, reference: Columns) -> np.ndarray:
         """An example is nearest to itself, and is never its own neighbour."""
-        return self._kth(fitted["features"], reference["features"], self.k + 1)
+        return self._nearest(fitted["features"], reference["features"], len(fitted["features"]) > 1)
 
-    @staticmethod
-    def _kth(known: np.ndarray, features: np.ndarray, k: int) -> np.ndarray:
+    def _nearest(self, known: np.ndarray, features: np.ndarray, skip: int) -> np.ndarray:
         # A fine-tuned classifier's cosines crowd near 1, where float32 would tie them.
-        known, place = unit_length(known.astype(float)), min(k, len(known)) - 1
+        known, count = unit_length(known.astype(float)), min(self.k + skip, len(known))
         scores = np.empty(len(features))
         for start in range(0, len(features), _CHUNK):
             distance = -unit_length(features[start : start + _CHUNK].astype(float)) @ known.T
-            scores[start : start + _CHUNK] = np.partition(distance, place, axis=1)[:, place]
+            nearest = np.sort(np.partition(distance, count - 1, axis=1)[:, :count], axis=1)
+            scores[start : start + _CHUNK] = nearest[:, skip:].mean(axis=1)
         return scores
 
 
@@ -43,3 +45,4 @@ class Cosine(Neighbour):
     """Minus equation 8 of Wang et al. 2023: the nearest example of ID dev."""
 
     reference = "dev"
+    k: int = 1

@@ -18,6 +18,23 @@ class Loss(Signal):
         return np.sum([outputs[name] for name in self.columns], axis=0, dtype=float)
 
 
+_MASKED_LOSS = Loss(probe=Probe(name="masked_loss"), columns=("loss",))
+
+
+def mlm(settings: DiffusionSettings) -> list[Variant]:
+    """The mean loss over a text's tokens, each masked once."""
+    return [Variant([(_MASKED_LOSS, 1.0)])]
+
+
+def mlm_ratio(settings: DiffusionSettings) -> list[Variant]:
+    """A log-likelihood ratio: the masked loss, minus the pretrained model's under the same masks.
+
+    It cancels how hard a text is in general, and leaves how little ID training helped with it.
+    """
+    background = _MASKED_LOSS.model_copy(update={"pretrained": True})
+    return [Variant([(_MASKED_LOSS, 1.0), (background, -1.0)])]
+
+
 def diffusion(settings: DiffusionSettings) -> list[Variant]:
     """Equation 14 of Wang et al. 2023: f(x) = L_recon(x)."""
     return [Variant([(_loss(settings, t), 1.0)], t=t) for t in settings.t]

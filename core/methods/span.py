@@ -108,7 +108,8 @@ def _windows(encoding: Any, span: list[int] | None, max_length: int) -> list[dic
     cut = np.flatnonzero(side == 0)[min(MAX_QUESTION, max_length // 3) :]
     frame = np.setdiff1d(np.flatnonzero(side != 1), cut)
     context_at = int(np.searchsorted(frame, context[0])) if len(context) else 0
-    answer = np.flatnonzero((offsets[:, 1] > span[0]) & (offsets[:, 0] < span[1])) if span else []
+    start, end = span or (0, 0)
+    answer = np.flatnonzero((offsets[:, 1] > start) & (offsets[:, 0] < end))
 
     room = max_length - len(frame)
     overlap = min(MAX_OVERLAP, room // 2)

@@ -181,6 +181,12 @@ class TestWeights:
     def test_are_equal_without_ood_dev(self):
         assert ensemble.choose_weights(np.zeros((5, 4)), None).tolist() == [0.25] * 4
 
+    def test_members_that_tie_share_the_weight(self):
+        random = np.random.default_rng(0)
+        dev, ood_dev = random.normal(size=(2, 400, 2))
+        assert ensemble.choose_weights(dev, ood_dev + 10) == pytest.approx([0.5, 0.5], abs=0.05)
+        assert ensemble.choose_weights(dev, ood_dev - 10).tolist() == [0.5, 0.5]
+
     def test_join_members_that_catch_different_text_and_drop_an_inverted_one(self):
         random = np.random.default_rng(0)
         dev, ood_dev = random.normal(size=(2, 400, 3))

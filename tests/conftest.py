@@ -1,0 +1,25 @@
+import functools
+import os
+
+import pytest
+
+# For tests that open MLflow's database themselves.
+os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """`tiny(family)` is the folder of a tiny model of that architecture."""
+    import torch
+
+    from oodsweep.core.models import silence_libraries
+    from support.models import save_model
+
+    silence_libraries()
+    torch.set_num_threads(1)
+
+    @functools.cache
+    def folder(family="bert", **settings):
+        return save_model(tmp_path_factory.mktemp("models") / f"tiny-{family}", family, **settings)
+
+    return folder

@@ -1,0 +1,61 @@
+"""Methods on tiny models, for tests below the level of a study."""
+
+import torch
+
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.methods import method_class
+from oodsweep.core.models import resolve_model
+from oodsweep.core.recipe import Probe, Recipe
+from oodsweep.core.training.engine import Engine
+from oodsweep.core.training.inference import infer
+from oodsweep.core.training.loop import train
+from oodsweep.core.training.settings import TrainSettings
+from oodsweep.core.training.weights import build
+
+CLASSES = ("negative", "positive")
+SENTIMENT = {
+    "template": "{text} it was {mask}.",
+    "words": {"negative": "terrible", "positive": "great"},
+}
+OPTIONS = {
+    "diffusion": {"noise": "word", "beta": (1e-4, 0.02), "timesteps": 1000},
+    "contrastive": {"loss": "margin"},
+    "prompt": SENTIMENT,
+    "zero_shot": SENTIMENT,
+}
+
+
+def examples_of(rows):
+    return Examples(text=[row["text"] for row in rows], label=[row.get("label") for row in rows])
+
+
+def recipe_for(method, folder, max_length=32, seed=0, **options):
+    return Recipe(
+        method=method,
+        model=resolve_model(folder),
+        max_length=max_length,
+        seed=seed,
+        classes=CLASSES,
+        options=OPTIONS.get(method, {}) | options,
+    )
+
+
+def engine_for(recipe):
+    method_class(recipe.method).check(recipe)
+    return Engine(build(recipe), torch.device("cpu"))
+
+
+def encoded(engine, examples):
+    return engine.method.encode(engine.method.recipe, examples)
+
+
+def fitted(recipe, examples, steps, learning_rate=3e-3):
+    """An engine after training, and its losses."""
+    engine = engine_for(recipe)
+    settings = TrainSettings(steps=steps, learning_rate=learning_rate)
+    return engine, [loss for _, loss in train(engine, encoded(engine, examples), settings, 0)]
+
+
+def probed(engine, probe, examples, budget=None):
+    probe = Probe(name=probe) if isinstance(probe, str) else probe
+    return infer(engine, probe, examples, encoded(engine, examples), budget)
