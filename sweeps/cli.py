@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.sweeps import model_commands
 from oodsweep.sweeps.terminal.printing import counted, duration, say
 
 app = typer.Typer(
@@ -155,6 +156,9 @@ def data(
 
     summary = summarise(path, text=text or [], label=label)
     print(summary.model_dump_json(indent=2)) if as_json else show_data(summary)
+
+
+app.add_typer(model_commands.app)
 
 
 def main() -> None:
