@@ -27,6 +27,21 @@ class SplitRecord(Schema):
     labels: dict[str, int] = {}
 
 
+class AuditRecord(Schema):
+    """What a person should see of a split before trusting scores on it."""
+
+    example: str
+    """One parsed row, cut short."""
+    words: dict[str, int]
+    """Quantiles of the length in words."""
+    duplicates: int
+    """Rows that repeat an earlier one, apart from case, spacing and punctuation."""
+    shared: dict[str, int] = {}
+    """By other split, the rows of this one that occur there too."""
+    truncated: dict[str, float] = {}
+    """By series, the percentage of a sample that is longer than `max_length`."""
+
+
 class PairingRecord(Schema):
     """An ID set and an OOD set that it is tested against."""
 
@@ -100,6 +115,18 @@ class VariantRecord(Schema):
     """Whether each term is standardised on ID dev before it is weighted."""
 
 
+class SignalRecord(Schema):
+    """How a signal's scores were made, so that an export can make more."""
+
+    kind: str
+    """The name of its class."""
+    settings: dict[str, Any]
+    weights: str | None = None
+    """The store file of the trained weights."""
+    reference: str | None = None
+    """The digest of the examples that it is fitted on."""
+
+
 class CellRecord(Schema):
     name: str
     """Unique, and the name of the cell's Optuna study."""
@@ -132,6 +159,12 @@ class CellRecord(Schema):
     variants: list[VariantRecord] = []
     files: list[str] = []
     """Other store files that the cell uses: its subsamples, and what its signals are fitted on."""
+    recipe: dict[str, Any] | None = None
+    """The cell's `Recipe`, whose model is at `checkpoint`."""
+    weights: str | None = None
+    """The store file of the winner's last scored weights."""
+    definitions: dict[str, SignalRecord] = {}
+    """By the keys of `signals`."""
 
     @property
     def title(self) -> str:
@@ -171,6 +204,8 @@ class Manifest(Schema):
     """A URI, or a path from the run folder."""
     splits: dict[str, SplitRecord]
     """By `<set>/<split>`. Every ID set has `train`, `dev` and `test`."""
+    audit: dict[str, AuditRecord] = {}
+    """By the keys of `splits`."""
     pairings: list[PairingRecord]
     cells: list[CellRecord]
     notes: list[str] = []

@@ -77,6 +77,9 @@ class CellRun:
             "outputs": found.outputs,
             "signals": found.signals,
             "variants": found.variants,
+            "recipe": cell.recipe and cell.recipe.model_dump(mode="json"),
+            "weights": found.weights,
+            "definitions": found.definitions,
             "files": [
                 *(examples_file(rows.digest) for rows in (cell.train, cell.dev)),
                 *sorted(found.passes.keys() - {output.file for output in found.outputs}),

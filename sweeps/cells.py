@@ -6,7 +6,7 @@ from functools import cached_property
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.detectors.base import Variant
-from oodsweep.core.manifest import CellRecord, OutputRecord, TermRecord, VariantRecord
+from oodsweep.core.manifest import CellRecord, OutputRecord, SignalRecord, TermRecord, VariantRecord
 from oodsweep.core.measurements import Network, Pass, Scores
 from oodsweep.core.recipe import Probe, Recipe
 from oodsweep.core.training.settings import TrainSettings
@@ -33,6 +33,8 @@ class Measurements:
     outputs: list[OutputRecord] = field(default_factory=list)
     signals: dict[str, dict[str, str]] = field(default_factory=dict)
     variants: list[VariantRecord] = field(default_factory=list)
+    definitions: dict[str, SignalRecord] = field(default_factory=dict)
+    weights: str | None = None
 
     def add_pass(self, wanted: Pass, split: str, s: int | None) -> None:
         self.passes[wanted.file] = wanted
@@ -89,7 +91,7 @@ class Cell:
             has_s = self.record.method == "diffusion"
             steps = self.steps_to_score(snapshots)
             weights = {(s if has_s else None): snapshots.files[s] for s in steps}
-        found = Measurements()
+        found = Measurements(weights=list(weights.values())[-1])
         for s, file in weights.items():
             network = Network(recipe=self.recipe, weights=file) if self.recipe else None
             for detector, variant in self.variants:
@@ -117,6 +119,12 @@ class Cell:
                 continue
             found.signals[name] = {}
             reference = signal.reference and getattr(self, signal.reference).digest
+            found.definitions[name] = SignalRecord(
+                kind=type(signal).__name__,
+                settings=signal.model_dump(mode="json", exclude_none=True),
+                weights=network.weights if network else None,
+                reference=reference,
+            )
             for split, examples in self.data.items():
                 if split == f"{self.record.id}/train":
                     continue

@@ -12,11 +12,11 @@ from oodsweep.core.batches import Batch, lengths_of, seed_of
 from oodsweep.core.columns import Columns, ragged, take
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
+from oodsweep.core.methods.backbones import BACKBONES, Hidden
 from oodsweep.core.methods.base import Method, Outputs
-from oodsweep.core.methods.diffusion.backbones import BACKBONES, Head, Hidden
 from oodsweep.core.methods.diffusion.generation import judge_texts
 from oodsweep.core.methods.diffusion.process import Process, sinusoid
-from oodsweep.core.methods.vocabulary import SummedTokenLoss, likeliest_tokens, token_losses
+from oodsweep.core.methods.vocabulary import Head, likeliest_tokens, summed_loss, token_losses
 from oodsweep.core.models import load_config, load_model, model_kind, require_masked_head
 from oodsweep.core.recipe import Probe, Recipe
 from oodsweep.core.schema import Schema
@@ -63,11 +63,11 @@ class Diffusion(Method):
 
     def loss(self, batch: Batch) -> Tensor:
         squared_error, head = self.reconstruct(batch, self._uniform_t(batch))
-        return squared_error.sum() + SummedTokenLoss.apply(*head, batch.ids[batch.mask])
+        return squared_error.sum() + summed_loss(head, batch.ids[batch.mask])
 
     def row_losses(self, batch: Batch) -> Tensor:
         squared_error, head = self.reconstruct(batch, self._uniform_t(batch))
-        return batch.spread(squared_error + token_losses(*head, batch.ids[batch.mask])).sum(1)
+        return batch.spread(squared_error + token_losses(head, batch.ids[batch.mask])).sum(1)
 
     def reconstruct(self, batch: Batch, t: list[int], draw: int = 0) -> tuple[Tensor, Head]:
         """For every real token, the mean squared error of x0's estimate, and the head on it."""
@@ -81,15 +81,15 @@ class Diffusion(Method):
         if not self.backbone.has_block:
             time = time * self.scale  # Nothing normalises the input, so match its size.
         if self.options.noise == "block":
-            return self.backbone.run(torch.zeros_like(xt), mask, lambda _: xt + time)
-        return self.backbone.run(xt * self.scale, mask, lambda block: block + time)
+            return self.backbone.run(torch.zeros_like(xt), mask, lambda _: xt + time, self.fast)
+        return self.backbone.run(xt * self.scale, mask, lambda block: block + time, self.fast)
 
     def probe_reconstruction(self, batch: Batch, probe: Probe) -> Outputs:
         errors, losses = [], []
         for draw in range(probe.draws or 1):
             squared_error, head = self.reconstruct(batch, self._fixed_t(batch, probe), draw)
             errors.append(batch.mean(batch.spread(squared_error)))
-            losses.append(batch.mean(batch.spread(token_losses(*head, batch.ids[batch.mask]))))
+            losses.append(batch.mean(batch.spread(token_losses(head, batch.ids[batch.mask]))))
         mse, ce = torch.stack(errors).mean(0), torch.stack(losses).mean(0)
         return {"mse": mse, "ce": ce, "tokens": lengths_of(batch.rows)}
 
@@ -103,7 +103,7 @@ class Diffusion(Method):
 
     def probe_restoration(self, batch: Batch, probe: Probe) -> Outputs:
         _, head = self.reconstruct(batch, self._fixed_t(batch, probe))
-        restored = self._token_strings(batch, batch.spread(likeliest_tokens(*head)))
+        restored = self._token_strings(batch, batch.spread(likeliest_tokens(head)))
         return self.probe_vocabulary(batch, probe) | {"restored": restored}
 
     def probe_generation(self, batch: Batch, probe: Probe) -> Outputs:
@@ -115,7 +115,7 @@ class Diffusion(Method):
             times = [t] * len(x)
             estimate = self.denoise(x, batch.ids.new_tensor(times), batch.mask).last.to(x)
             x = self.process.reverse(x, estimate, t, earlier, self._noise(batch, times, 0)[0])
-        ids = likeliest_tokens(*self.backbone.head(x[batch.mask])).split(batch.lengths)
+        ids = likeliest_tokens(self.backbone.head(x[batch.mask])).split(batch.lengths)
         texts = (self.tokenizer.decode(row, skip_special_tokens=True).strip() for row in ids)
         return {"text": ragged(texts)}
 
