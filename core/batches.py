@@ -56,6 +56,10 @@ class Batch:
             inputs["token_type_ids"] = pad(self.rows["token_type_ids"], 0).to(self.ids.device)
         return inputs
 
+    def at(self, positions: torch.Tensor) -> torch.Tensor:
+        """A mask that is true at one position in each row."""
+        return torch.arange(self.ids.shape[1], device=self.ids.device) == positions[:, None]
+
     def mean(self, values: torch.Tensor) -> torch.Tensor:
         """The mean over each row's real tokens, of values that are [rows, tokens, ...]."""
         mask = self.mask.reshape(*self.mask.shape, *[1] * (values.ndim - 2))

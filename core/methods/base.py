@@ -1,6 +1,7 @@
 """The interface of a method."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from oodsweep.core.batches import Batch
 from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.examples import Examples
+from oodsweep.core.methods.packing import can_pack, packed
 from oodsweep.core.models import load_tokenizer
 from oodsweep.core.recipe import Probe, Recipe
 
@@ -35,6 +37,20 @@ class Method(torch.nn.Module):
         super().__init__()
         self.recipe = recipe
         self.tokenizer = load_tokenizer(recipe.model)
+        self.allow_fast = True
+
+    @property
+    def fast(self) -> bool:
+        """Whether the fast paths are in use. Other architectures run as they come."""
+        return self.allow_fast and can_pack(self.model)
+
+    def packed(self, batch: Batch, needed: torch.Tensor | None = None) -> AbstractContextManager:
+        """A block in which the model need only be right at real tokens, or at those `needed`."""
+        return packed(self.model, batch.mask, needed) if self.fast else nullcontext()
+
+    def used_tokens(self, rows: Columns) -> np.ndarray | None:
+        """The only embedding rows that training on these rows touches, or None if it is all."""
+        return None
 
     @classmethod
     def check(cls, recipe: Recipe) -> None:

@@ -1,5 +1,6 @@
 """Standard fine-tuning: a new classification head, trained with cross-entropy."""
 
+import numpy as np
 import torch
 from transformers import AutoModelForSequenceClassification
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
@@ -43,8 +44,12 @@ class Finetune(Classifier):
     def output_layer(self) -> torch.nn.Linear:
         return [layer for layer in self.model.modules() if isinstance(layer, torch.nn.Linear)][-1]
 
+    def used_tokens(self, rows: Columns) -> np.ndarray | None:
+        return np.concatenate(rows["input_ids"])
+
     def logits(self, batch: Batch) -> torch.Tensor:
-        return self.model(**batch.inputs()).logits
+        with self.packed(batch, batch.at(torch.zeros_like(batch.ids[:, 0]))):
+            return self.model(**batch.inputs()).logits
 
     def logits_and_features(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
         """The output layer's output and its input."""

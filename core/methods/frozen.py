@@ -17,4 +17,5 @@ class Frozen(Method):
         self.model = model.get_encoder() if model_kind(recipe.model) == "encoder-decoder" else model
 
     def probe_features(self, batch: Batch, probe: Probe) -> Outputs:
-        return {"features": batch.mean(self.model(**batch.inputs()).last_hidden_state)}
+        with self.packed(batch):
+            return {"features": batch.mean(self.model(**batch.inputs()).last_hidden_state)}

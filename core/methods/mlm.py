@@ -7,8 +7,9 @@ from transformers import AutoModelForMaskedLM
 
 from oodsweep.core.batches import Batch
 from oodsweep.core.columns import Columns
+from oodsweep.core.methods.backbones import backbone_of
 from oodsweep.core.methods.base import Method, Outputs
-from oodsweep.core.methods.vocabulary import logits_at
+from oodsweep.core.methods.vocabulary import Head, logits_at, summed_loss, token_losses
 from oodsweep.core.models import load_model, require_masked_head
 from oodsweep.core.recipe import Probe, Recipe
 
@@ -29,7 +30,16 @@ class MaskedLM(Method):
     def units(self, rows: Columns) -> np.ndarray:
         return np.array([-(-len(self._words(ids)) // DRAWS) for ids in rows["input_ids"]])
 
+    def loss(self, batch: Batch) -> torch.Tensor:
+        if not self.fast:
+            return super().loss(batch)
+        ids, where = self._corrupt(batch)
+        return summed_loss(self._head(batch, ids, where), batch.ids[where])
+
     def row_losses(self, batch: Batch) -> torch.Tensor:
+        return self._losses(batch, *self._corrupt(batch))
+
+    def _corrupt(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
         """Of the chosen tokens, 80% become the mask, 10% a random token, and 10% stay."""
         chosen = self._draws(batch) == 0
         ids = batch.ids.cpu().numpy().copy()
@@ -39,18 +49,20 @@ class MaskedLM(Method):
             other = random.integers(len(self.tokenizer), size=where.sum())
             options = [self.tokenizer.mask_token_id, other]
             ids[row, where] = np.select([fate < 0.8, fate < 0.9], options, ids[row, where])
-        return self._losses(batch, torch.from_numpy(ids), torch.from_numpy(chosen))
+        return batch.ids.new_tensor(ids), batch.mask.new_tensor(chosen)
 
     def probe_masked_loss(self, batch: Batch, probe: Probe) -> Outputs:
-        draws = torch.from_numpy(self._draws(batch))
+        draws = batch.ids.new_tensor(self._draws(batch))
         total = torch.zeros(len(draws), device=batch.ids.device)
         for draw in range(int(draws.max()) + 1):
-            ids = batch.ids.cpu().masked_fill(draws == draw, self.tokenizer.mask_token_id)
+            ids = batch.ids.masked_fill(draws == draw, self.tokenizer.mask_token_id)
             total += self._losses(batch, ids, draws == draw)
-        return {"loss": total.cpu() / (draws >= 0).sum(1)}
+        return {"loss": total / (draws >= 0).sum(1)}
 
     def probe_features(self, batch: Batch, probe: Probe) -> Outputs:
-        return {"features": batch.mean(self.model.base_model(**batch.inputs()).last_hidden_state)}
+        with self.packed(batch):
+            hidden = self.model.base_model(**batch.inputs()).last_hidden_state
+        return {"features": batch.mean(hidden)}
 
     def _words(self, ids: np.ndarray) -> np.ndarray:
         """The positions that may be masked: all but the special tokens, if there are others."""
@@ -66,7 +78,14 @@ class MaskedLM(Method):
         return draws
 
     def _losses(self, batch: Batch, ids: torch.Tensor, where: torch.Tensor) -> torch.Tensor:
-        ids, where = ids.to(batch.ids.device), where.to(batch.ids.device)
-        logits = logits_at(self.model, batch.inputs() | {"input_ids": ids}, where)
-        losses = functional.cross_entropy(logits.float(), batch.ids[where], reduction="none")
+        if self.fast:
+            losses = token_losses(self._head(batch, ids, where), batch.ids[where])
+        else:
+            logits = logits_at(self.model, batch.inputs() | {"input_ids": ids}, where)
+            losses = functional.cross_entropy(logits.float(), batch.ids[where], reduction="none")
         return losses.new_zeros(where.shape).masked_scatter(where, losses).sum(1)
+
+    def _head(self, batch: Batch, ids: torch.Tensor, where: torch.Tensor) -> Head:
+        with self.packed(batch, where):
+            output = self.model.base_model(**batch.inputs() | {"input_ids": ids})
+        return backbone_of(self.model).head(output.last_hidden_state[where])

@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
 from oodsweep.core.batches import Batch
 from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.examples import Examples
+from oodsweep.core.methods.backbones import backbone_of
 from oodsweep.core.methods.classifier import Classifier, targets
 from oodsweep.core.methods.templates import Prompt, fill, word_ids
 from oodsweep.core.methods.vocabulary import logits_at
@@ -60,7 +61,16 @@ class PromptFinetune(Classifier):
     def encoding(cls, recipe: Recipe) -> list[Any]:
         return [*super().encoding(recipe), recipe.options]
 
+    def used_tokens(self, rows: Columns) -> np.ndarray | None:
+        return np.concatenate([*rows["input_ids"], self.words])
+
     def logits(self, batch: Batch) -> torch.Tensor:
-        positions = torch.arange(batch.ids.shape[1], device=batch.ids.device)
-        where = positions == batch.tensor("position")[:, None]
-        return logits_at(self.model, batch.inputs(), where)[:, self.words]
+        where = batch.at(batch.tensor("position"))
+        if not self.fast:
+            return logits_at(self.model, batch.inputs(), where)[:, self.words]
+        with self.packed(batch, where):
+            hidden = self.model.base_model(**batch.inputs()).last_hidden_state[where]
+        head, words = backbone_of(self.model).head(hidden), batch.ids.new_tensor(self.words)
+        table = self.model.get_input_embeddings()
+        weight = table(words) if head.weight is table.weight else head.weight[words]
+        return torch.nn.functional.linear(head.hidden, weight, head.bias[words])  # type: ignore[index]

@@ -61,9 +61,13 @@ class Span(Method):
             for name, values in rows.items()
         }
 
+    def used_tokens(self, rows: Columns) -> np.ndarray | None:
+        return np.concatenate(rows["input_ids"])
+
     def logits(self, batch: Batch) -> torch.Tensor:
         """Start and end logits as [rows, tokens, 2]. Padding gets no share of the softmax."""
-        output = self.model(**batch.inputs())
+        with self.packed(batch):
+            output = self.model(**batch.inputs())
         logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
         return logits.masked_fill(~batch.mask[..., None], -torch.inf)
 

@@ -1,17 +1,32 @@
-"""The vocabulary head, where most of a small model's time goes, run only where it is needed."""
+"""The vocabulary head, where most of a small model's time goes.
 
-from typing import Any
+The logits are never held whole. They are made a tile at a time, small enough to stay in a
+processor's cache while the softmax and the gradients use them.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as functional
+from torch import Tensor
 
-CHUNK = 256
+TOKENS = 512
+WORDS = {"cpu": 384, "cuda": 65_536}
+"""A tile's size."""
 
 
-def logits_at(model: Any, inputs: dict[str, torch.Tensor], where: torch.Tensor) -> torch.Tensor:
-    """A language model's logits at the positions where `where` is true, as [positions, vocab]."""
+class Head(NamedTuple):
+    """The vocabulary layer's input, with one row a token, and its weight and bias."""
 
-    def select(_: torch.nn.Module, arguments: tuple[torch.Tensor]) -> torch.Tensor:
+    hidden: Tensor
+    weight: Tensor
+    bias: Tensor | None
+
+
+def logits_at(model: Any, inputs: dict[str, Tensor], where: Tensor) -> Tensor:
+    """Any language model's logits at the positions where `where` is true, as [positions, vocab]."""
+
+    def select(_: torch.nn.Module, arguments: tuple[Tensor]) -> Tensor:
         return arguments[0][where]
 
     with model.get_output_embeddings().register_forward_pre_hook(select):
@@ -19,56 +34,69 @@ def logits_at(model: Any, inputs: dict[str, torch.Tensor], where: torch.Tensor) 
     return logits if logits.ndim == 2 else logits[where]  # Some heads never call that layer.
 
 
-def token_losses(
-    hidden: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, ids: torch.Tensor
-) -> torch.Tensor:
-    """Each token's cross-entropy under a linear head, a chunk of tokens at a time."""
-    return torch.cat(
-        [
-            functional.cross_entropy(
-                functional.linear(part, weight, bias).float(), wanted, reduction="none"
-            )
-            for part, wanted in zip(hidden.split(CHUNK), ids.split(CHUNK), strict=True)
-        ]
-    )
+@torch.no_grad()
+def token_losses(head: Head, ids: Tensor) -> Tensor:
+    """Each token's cross-entropy, without gradients."""
+    totals = [
+        torch.stack([tile.logsumexp(0) for _, tile in _tiles(head, part)]).logsumexp(0)
+        for part in head.hidden.split(TOKENS)
+    ]
+    return torch.cat(totals) - _own_logits(head, ids)
 
 
-def likeliest_tokens(
-    hidden: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
-) -> torch.Tensor:
-    parts = hidden.split(CHUNK)
-    return torch.cat([functional.linear(part, weight, bias).argmax(-1) for part in parts])
+@torch.no_grad()
+def likeliest_tokens(head: Head) -> Tensor:
+    parts = head.hidden.split(TOKENS)
+    return torch.cat([torch.cat([t for _, t in _tiles(head, part)]).argmax(0) for part in parts])
 
 
-class SummedTokenLoss(torch.autograd.Function):
-    """`token_losses(...).sum()` for training, without ever holding all the logits.
+def summed_loss(head: Head, ids: Tensor) -> Tensor:
+    """The sum of the tokens' cross-entropies, for training."""
+    return _SummedLoss.apply(*head, ids)
 
-    The gradients are worked out with each chunk, so nothing is kept or computed twice.
-    """
+
+class _SummedLoss(torch.autograd.Function):
+    """Works out the gradients along with the loss, so that no logits are kept or made twice."""
 
     @staticmethod
-    def forward(
-        context: Any,
-        hidden: torch.Tensor,
-        weight: torch.Tensor,
-        bias: torch.Tensor | None,
-        ids: torch.Tensor,
-    ) -> torch.Tensor:
-        total = torch.zeros((), device=hidden.device)
-        to_hidden = []
+    def forward(context: Any, hidden: Tensor, weight: Tensor, bias: Any, ids: Tensor) -> Tensor:
+        head = Head(hidden, weight, bias)
+        total = -_own_logits(head, ids).sum()
+        to_hidden = -weight[ids].float()
         to_weight = torch.zeros_like(weight, dtype=torch.float32)
-        to_bias = to_weight.new_zeros(len(weight))
-        for part, wanted in zip(hidden.split(CHUNK), ids.split(CHUNK), strict=True):
-            rows = torch.arange(len(part), device=part.device)
-            slope = functional.linear(part, weight, bias).float().log_softmax(-1)
-            total -= slope[rows, wanted].sum()
-            slope.exp_()[rows, wanted] -= 1
-            to_hidden.append(slope.to(weight.dtype) @ weight)
-            to_weight.addmm_(slope.T, part.float())
-            to_bias += slope.sum(0)
-        context.gradients = (torch.cat(to_hidden), to_weight, None if bias is None else to_bias)
+        to_weight.index_add_(0, ids, hidden.float(), alpha=-1)
+        to_bias = -torch.bincount(ids, minlength=len(weight)).float()
+        for part, to_part in zip(hidden.split(TOKENS), to_hidden.split(TOKENS), strict=True):
+            tiles, tops, sums = [], [], []
+            for words, tile in _tiles(head, part):
+                tops.append(tile.amax(0))
+                sums.append(tile.sub_(tops[-1]).exp_().sum(0))
+                tiles.append((words, tile))
+            log_total = (torch.stack(tops) + torch.stack(sums).log()).logsumexp(0)
+            total += log_total.sum()
+            for (words, tile), top in zip(tiles, tops, strict=True):
+                probability = tile.mul_((top - log_total).exp())
+                to_weight[words] += probability @ part.to(tile.dtype)
+                to_part += probability.T @ weight[words].to(tile.dtype)
+                to_bias[words] += probability.sum(1)
+        context.gradients = (to_hidden, to_weight, None if bias is None else to_bias)
         return total
 
     @staticmethod
-    def backward(context: Any, scale: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return *(None if slope is None else slope * scale for slope in context.gradients), None
+    def backward(context: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        gradients, context.gradients = context.gradients, None
+        return *(None if slope is None else slope.mul_(scale) for slope in gradients), None
+
+
+def _tiles(head: Head, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """The logits of some tokens, as [words, tokens] tiles in float32."""
+    size, columns = WORDS[hidden.device.type], hidden.to(head.weight.dtype).T.contiguous()
+    for start in range(0, len(head.weight), size):
+        words = slice(start, start + size)
+        tile = (head.weight[words] @ columns).float()
+        yield words, tile if head.bias is None else tile.add_(head.bias[words, None])
+
+
+def _own_logits(head: Head, ids: Tensor) -> Tensor:
+    logits = (head.hidden.float() * head.weight[ids].float()).sum(-1)
+    return logits if head.bias is None else logits + head.bias[ids]

@@ -1,21 +1,23 @@
 """The engine that takes optimiser steps on one device."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 
 from oodsweep.core.batches import Batch, seed_of
 from oodsweep.core.columns import Columns
 from oodsweep.core.methods.base import Method, Outputs
 from oodsweep.core.recipe import Probe
+from oodsweep.core.training.rows import UsedRows
 from oodsweep.core.training.settings import TrainSettings
 
 
-def make_optimizer(method: Method, settings: TrainSettings) -> torch.optim.AdamW:
-    matrices = [weight for weight in method.parameters() if weight.ndim > 1]
-    vectors = [weight for weight in method.parameters() if weight.ndim <= 1]
+def make_optimizer(weights: Sequence[torch.Tensor], settings: TrainSettings) -> torch.optim.AdamW:
+    matrices = [weight for weight in weights if weight.ndim > 1]
+    vectors = [weight for weight in weights if weight.ndim <= 1]
     groups: list[dict[str, Any]] = [
         {"params": matrices, "weight_decay": settings.weight_decay},
         {"params": vectors, "weight_decay": 0.0},
@@ -29,11 +31,18 @@ class Engine:
     def __init__(self, method: Method, device: torch.device) -> None:
         self.method = method.to(device)
         self.device = device
+        self.pad_id: int = method.tokenizer.pad_token_id or 0
+        self.used: UsedRows | None = None
+        self._table_is_stale = False
 
-    def start(self, settings: TrainSettings) -> None:
-        """Get ready to train."""
-        self.settings = settings
-        self.optimizer = make_optimizer(self.method, settings)
+    def start(self, settings: TrainSettings, rows: Columns) -> None:
+        """Get ready to train on these rows."""
+        self.settings, self.trained = settings, list(self.method.parameters())
+        if self.method.fast and (tokens := self.method.used_tokens(rows)) is not None:
+            table = self.method.model.get_input_embeddings()
+            self.used = UsedRows(table, np.union1d(tokens, [self.pad_id]))
+            self.trained = [self.used.weight if w is table.weight else w for w in self.trained]
+        self.optimizer = make_optimizer(self.trained, settings)
         self.scaler = torch.amp.GradScaler(enabled=self.precision == torch.float16)
 
     @property
@@ -45,34 +54,45 @@ class Engine:
 
     def step(self, rows: Columns, seeds: Sequence[int], learning_rate: float) -> float:
         """One update on a batch. Returns its loss, as a mean over the method's units."""
-        self.method.train()
+        if not self.method.training or not self.method.model.training:
+            self.method.train()
         self.seed_dropout(seeds)
-        with self.autocast():
+        with self.autocast(), self.used.in_use() if self.used else nullcontext():
             loss = self.method(self.batch(rows, seeds)) / int(self.method.units(rows).sum())
         self.scaler.scale(loss).backward()
         if self.settings.max_grad_norm:
             self.scaler.unscale_(self.optimizer)
-            torch.nn.utils.clip_grad_norm_(self.method.parameters(), self.settings.max_grad_norm)
+            torch.nn.utils.clip_grad_norm_(self.trained, self.settings.max_grad_norm, foreach=True)
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
+        if self.used:
+            self.used.decay *= 1 - learning_rate * self.settings.weight_decay
+            self._table_is_stale = True
         return loss.item()
 
     @torch.no_grad()
     def probe(self, rows: Columns, seeds: Sequence[int], probe: Probe) -> Outputs:
         """Always in float32, as lower precision would make scores depend on the batch."""
+        self._refresh_table()
         self.method.eval()
         return self.method(self.batch(rows, seeds), probe)
 
     def weights(self) -> dict[str, torch.Tensor]:
         """The parameters, under the Hugging Face model's own names."""
+        self._refresh_table()
         parameters = self.method.model.named_parameters()
         return {name: weight.detach().cpu().contiguous() for name, weight in parameters}
 
     def batch(self, rows: Columns, seeds: Sequence[int]) -> Batch:
-        return Batch.of(rows, seeds, self.method.tokenizer.pad_token_id or 0, self.device)
+        return Batch.of(rows, seeds, self.pad_id, self.device)
+
+    def _refresh_table(self) -> None:
+        if self.used and self._table_is_stale:
+            self.used.write_back()
+            self._table_is_stale = False
 
     def autocast(self) -> AbstractContextManager[Any]:
         mixed = self.precision != torch.float32

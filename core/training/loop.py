@@ -25,7 +25,7 @@ def train(
     """
     count = len(rows["input_ids"])
     total, per_epoch = settings.total_steps(count), math.ceil(count / settings.batch_size)
-    engine.start(settings)
+    engine.start(settings, rows)
     for step in range(total):
         epoch, place = divmod(step, per_epoch)
         if place == 0:

@@ -112,14 +112,18 @@ def test_word_loss_follows_the_equations(tiny):
 
 @pytest.mark.parametrize("with_bias", [True, False])
 def test_chunked_loss_has_the_plain_value_and_gradients(monkeypatch, with_bias):
-    monkeypatch.setattr(vocabulary, "CHUNK", 4)
+    monkeypatch.setattr(vocabulary, "TOKENS", 4)
+    monkeypatch.setitem(vocabulary.WORDS, "cpu", 4)
     torch.manual_seed(0)
     hidden, weight, bias = (torch.randn(s, requires_grad=True) for s in [(10, 6), (9, 6), (9,)])
     head, ids = (hidden, weight, bias if with_bias else None), torch.randint(9, (10,))
     leaves = [tensor for tensor in head if tensor is not None]
     plain = torch.nn.functional.cross_entropy(torch.nn.functional.linear(*head), ids)
-    chunked = vocabulary.SummedTokenLoss.apply(*head, ids) / 10
+    chunked = vocabulary.summed_loss(vocabulary.Head(*head), ids) / 10
     torch.testing.assert_close(chunked, plain)
+    torch.testing.assert_close(vocabulary.token_losses(vocabulary.Head(*head), ids).mean(), plain)
+    likeliest = vocabulary.likeliest_tokens(vocabulary.Head(*head))
+    assert torch.equal(likeliest, torch.nn.functional.linear(*head).argmax(-1))
     torch.testing.assert_close(
         torch.autograd.grad(chunked, leaves), torch.autograd.grad(plain, leaves)
     )

@@ -72,7 +72,7 @@ def test_an_epoch_sees_every_row_once_in_a_new_order():
     class Recorder:
         seen = ()
 
-        def start(self, settings):
+        def start(self, settings, rows):
             pass
 
         def step(self, rows, seeds, learning_rate):

@@ -8,6 +8,9 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForMaskedLM, AutoModelForSeq2SeqLM
 
+from oodsweep.core.methods.packing import Layout, packed
+from oodsweep.core.methods.vocabulary import Head
+
 Entry = Callable[[Tensor], Tensor]
 """Turns the embedding block's output into the first layer's input."""
 
@@ -15,14 +18,6 @@ Entry = Callable[[Tensor], Tensor]
 class Hidden(NamedTuple):
     last: Tensor
     penultimate: Tensor
-
-
-class Head(NamedTuple):
-    """The vocabulary layer's input, weight and bias."""
-
-    hidden: Tensor
-    weight: Tensor
-    bias: Tensor | None
 
 
 class Bert:
@@ -46,11 +41,15 @@ class Bert:
             self.model.base_model.embeddings(input_ids=ids)
         return seen[0]
 
-    def run(self, words: Tensor, mask: Tensor, entry: Entry) -> Hidden:
+    def run(self, words: Tensor, mask: Tensor, entry: Entry, fast: bool = False) -> Hidden:
         with ExitStack() as hooks:
             for norm in self.norms():
                 hooks.enter_context(norm.register_forward_hook(lambda _, __, out: entry(out)))
-            return self.layers(words, mask.long())
+            if not fast:
+                return self.layers(words, mask.long())
+            with packed(self.model, mask) as trace:
+                last = self.model.base_model(inputs_embeds=words).last_hidden_state
+            return Hidden(last, Layout(mask).pad(trace.last_input[0]))
 
     def layers(self, words: Tensor, mask: Tensor) -> Hidden:
         output = self.model.base_model(
@@ -116,7 +115,7 @@ class Bart(EncoderDecoder):
 class T5(EncoderDecoder):
     has_block = False
 
-    def run(self, words: Tensor, mask: Tensor, entry: Entry) -> Hidden:
+    def run(self, words: Tensor, mask: Tensor, entry: Entry, fast: bool = False) -> Hidden:
         return self.layers(entry(words), mask.long())
 
     def transform(self, hidden: Tensor) -> Tensor:
@@ -133,3 +132,7 @@ BACKBONES: dict[str, type[Bert]] = {
     "bart": Bart,
     "t5": T5,
 }
+
+
+def backbone_of(model: Any) -> Bert:
+    return BACKBONES[model.config.model_type](model)

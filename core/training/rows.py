@@ -1,0 +1,40 @@
+"""Training only the embedding rows that occur.
+
+AdamW moves a row that never gets a gradient by weight decay alone, so its value at any step is
+its first one times ∏(1 − lr × decay).
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+import torch.nn.functional as functional
+
+
+class UsedRows:
+    def __init__(self, table: torch.nn.Embedding, ids: np.ndarray) -> None:
+        self.table = table
+        self.ids = torch.as_tensor(ids, dtype=torch.long, device=table.weight.device)
+        self.first = table.weight.detach().to("cpu", copy=True)
+        self.weight = torch.nn.Parameter(table.weight.detach()[self.ids])
+        self.decay = 1.0
+        # A row that is not used has no place, so looking it up fails.
+        self._places = self.ids.new_full((len(table.weight),), len(ids))
+        self._places[self.ids] = torch.arange(len(ids), device=self.ids.device)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Within this block the table reads from the used rows."""
+        self.table.forward = self._look_up  # type: ignore[method-assign, assignment]
+        try:
+            yield
+        finally:
+            del self.table.forward
+
+    @torch.no_grad()
+    def write_back(self) -> None:
+        self.table.weight.copy_(self.first).mul_(self.decay).index_copy_(0, self.ids, self.weight)
+
+    def _look_up(self, ids: torch.Tensor) -> torch.Tensor:
+        return functional.embedding(self._places[ids], self.weight)

@@ -1,0 +1,74 @@
+"""Each fast path against the stock Hugging Face model: outputs, gradients and trained weights."""
+
+import pytest
+import torch
+
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.methods.packing import dropout
+from oodsweep.core.recipe import Probe
+from oodsweep.core.training.loop import train
+from oodsweep.core.training.settings import TrainSettings
+from support.networks import encoded, engine_for, examples_of, probed, recipe_for
+from support.texts import WEATHER, prose, reviews
+
+REVIEWS, UNSEEN = examples_of(reviews(24, 0)), examples_of(prose(6, 0, WEATHER))
+PROBES = {
+    "finetune": Probe(name="logits"),
+    "contrastive": Probe(name="logits"),
+    "prompt": Probe(name="prediction"),
+    "span": Probe(name="loss"),
+    "mlm": Probe(name="masked_loss"),
+    "diffusion": Probe(name="features", t=100),
+}
+
+
+def as_questions(examples):
+    spans = [[0, text.index(" ")] for text in examples.text]
+    return Examples(["what is it ?"] * len(examples), examples.text, span=spans)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
+@pytest.mark.parametrize("method", PROBES)
+def test_fast_and_stock_agree(tiny, family, method):
+    seen, unseen = (as_questions(e) if method == "span" else e for e in (REVIEWS, UNSEEN))
+    settings = TrainSettings(steps=4, batch_size=8, learning_rate=1e-3, weight_decay=5.0)
+    results = []
+    for fast in (True, False):
+        engine = engine_for(recipe_for(method, tiny(family, dropout=False, initializer_range=0.1)))
+        engine.method.allow_fast = fast
+        assert engine.method.fast == fast
+        rows, weights = encoded(engine, seen), dict(engine.method.named_parameters())
+        engine.method(engine.batch(rows, range(24))).backward()
+        gradients = {name: weight.grad for name, weight in weights.items()}
+        engine.method.zero_grad()
+        losses = [loss for _, loss in train(engine, rows, settings, 0)]
+        outputs = probed(engine, PROBES[method], unseen)
+        numbers = {name: values for name, values in outputs.items() if values.dtype.kind == "f"}
+        # A gradient that is zero but for rounding, as a key's bias has, makes Adam step at random.
+        real = [n for n, g in gradients.items() if g is not None and g.abs().max() > 1e-4]
+        results.append((gradients, losses, numbers, {name: weights[name] for name in real}))
+    torch.testing.assert_close(*results, atol=2e-4, rtol=1e-3)
+
+
+def test_other_architectures_take_the_stock_path(tiny):
+    assert not engine_for(recipe_for("finetune", tiny("electra"))).method.fast
+
+
+def test_dropout_has_the_right_rate_and_mean():
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(501, 499), 0.1, training=True)
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.002)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.003)
+    assert dropout(torch.ones(3), 0.1, training=False).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("family", ["bert", "distilbert"])
+def test_dropout_disturbs_the_output_as_much_as_in_the_stock_model(tiny, family):
+    spreads = []
+    for fast in (True, False):
+        engine = engine_for(recipe_for("finetune", tiny(family, initializer_range=0.3)))
+        engine.method.train().allow_fast = fast
+        batch = engine.batch(encoded(engine, REVIEWS.take([0, 1] * 600)), range(1200))
+        with torch.no_grad():
+            spreads.append(engine.method.logits_and_features(batch)[1][::2].var(0).mean().item())
+    assert spreads[0] == pytest.approx(spreads[1], rel=0.06)
