@@ -29,7 +29,8 @@ class CellRun:
         if self.search is not None:
             if attempt := self.search.next_attempt():
                 beat = self.search.best.score if self.search.best else None
-                return TrainJob(attempt.trial, self.cell.resources, self.cell.s, beat)
+                cell = self.cell
+                return TrainJob(attempt.trial, cell.resources, cell.engine, cell.s, beat)
             if not self.search.finished:
                 return None
             if self.search.best is None:
@@ -59,7 +60,7 @@ class CellRun:
         cell, winner = self.cell, self.search and self.search.best
         snapshots, retrain = None, None
         if winner and cell.settings:
-            retrain = TrainJob(winner.trial, cell.resources, cell.s, again=True)
+            retrain = TrainJob(winner.trial, cell.resources, cell.engine, cell.s, again=True)
             snapshots = self.store.read_record(snapshots_file(winner.key), Snapshots)
             if snapshots is None or set(cell.steps_to_score(snapshots)) - set(snapshots.files):
                 return retrain

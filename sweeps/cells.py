@@ -9,10 +9,10 @@ from oodsweep.core.detectors.base import Variant
 from oodsweep.core.manifest import CellRecord, OutputRecord, SignalRecord, TermRecord, VariantRecord
 from oodsweep.core.measurements import Network, Pass, Scores
 from oodsweep.core.recipe import Probe, Recipe
-from oodsweep.core.training.settings import TrainSettings
+from oodsweep.core.training.settings import EngineSettings, TrainSettings
 from oodsweep.core.trials import Snapshots, Trial
+from oodsweep.sweeps.resources import Resources
 from oodsweep.sweeps.space import Params, Search
-from oodsweep.sweeps.study import Resources
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class Cell:
     search: Search | None = None
     """None if there are no trials."""
     resources: Resources = field(default_factory=Resources)
+    engine: EngineSettings = field(default_factory=EngineSettings)
     s: tuple[int, ...] = ()
     """The steps to keep snapshots at, if not just the last."""
     variants: list[tuple[str, Variant]] = field(default_factory=list)

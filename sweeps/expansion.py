@@ -1,5 +1,6 @@
 """Expanding a study into its cells, and refusing those that cannot work."""
 
+import importlib.util
 import itertools
 import math
 from collections.abc import Iterator
@@ -16,10 +17,12 @@ from oodsweep.core.methods.templates import BUILT_IN, BUILT_IN_CAUSAL, Prompt
 from oodsweep.core.models import count_parameters, longest_input, model_kind
 from oodsweep.core.recipe import ModelRef, Probe, Recipe
 from oodsweep.core.schema import key_of
+from oodsweep.core.training.settings import EngineSettings
 from oodsweep.sweeps.cells import Cell, Extra
 from oodsweep.sweeps.corpus import Corpus
+from oodsweep.sweeps.resources import Resources
 from oodsweep.sweeps.space import Search
-from oodsweep.sweeps.study import Model, Resources, Study
+from oodsweep.sweeps.study import Model, Study
 
 NEEDS_LABELS = ("finetune", "contrastive")
 JUDGE = "none"
@@ -150,6 +153,7 @@ class Expansion:
             settings,
             search,
             study.resources_of(model),
+            study.engine_of(model) if settings else EngineSettings(),
             s=tuple(sorted(study.diffusion.s)) if method == "diffusion" else (),
             variants=self._variants(study.detectors_of(model), method)
             if study.is_detection
@@ -181,6 +185,10 @@ class Expansion:
         if study.is_detection and method in NEEDS_LABELS:
             self._check_labelled(model, method)
         method_class(name).check(recipe)
+        if study.engine_of(model).type == "deepspeed" and not importlib.util.find_spec("deepspeed"):
+            raise InputError(
+                'DeepSpeed is not installed: run `pip install ".[deepspeed]"` in the clone.'
+            )
         return recipe
 
     def _check_labelled(self, model: Model, method: str) -> None:

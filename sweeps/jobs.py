@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 from oodsweep.core.measurements import Pass, Scores
 from oodsweep.core.schema import key_of
+from oodsweep.core.training.settings import EngineSettings
 from oodsweep.core.trials import Trial
-from oodsweep.sweeps.study import Resources
+from oodsweep.sweeps.resources import Resources
 
 
 @dataclass(frozen=True)
 class TrainJob:
     trial: Trial
     resources: Resources
+    engine: EngineSettings
     keep: tuple[int, ...] = ()
     beat: float | None = None
     """The cell's best dev score so far."""

@@ -10,6 +10,7 @@ from oodsweep.sweeps.folder import open_store, store_location
 from oodsweep.sweeps.jobs import TrainJob
 from oodsweep.sweeps.ledger import scratch_copy
 from oodsweep.sweeps.plan import Plan
+from oodsweep.sweeps.sizing import memory_needed, sizing_warnings
 
 _BYTES_A_WEIGHT = 4
 _COLUMNS = ["id", "model", "method", "noise", "beta", "size", "seed"]
@@ -18,9 +19,10 @@ _COLUMNS = ["id", "model", "method", "noise", "beta", "size", "seed"]
 @dataclass(frozen=True)
 class Preview:
     cells: pd.DataFrame
-    """A row a cell, with `trials`, `trials_done`, `next` and `disk`, the bytes still to be kept.
+    """A row a cell, with `trials`, `trials_done`, `next`, `disk` and `memory`.
 
-    `next` is `search`, `retrain`, `score`, `done` or `failed`.
+    `next` is `search`, `retrain`, `score`, `done` or `failed`. `disk` is the bytes still to be
+    kept, and `memory` an estimate of those that one rank needs to train.
     """
     notes: list[str]
     warnings: list[str]
@@ -33,9 +35,11 @@ def preview(plan: Plan, folder: Path, store: str | None = None) -> Preview:
     storage = scratch_copy(folder, [cell.record.name for cell in plan.cells])
     opened = open_store(folder, store_location(folder, store))
     rows = [_row(CellRun(cell, storage, opened, retry_failed=False)) for cell in plan.cells]
-    frame = pd.DataFrame(rows, columns=[*_COLUMNS, "trials", "trials_done", "next", "disk"])
+    frame = pd.DataFrame(
+        rows, columns=[*_COLUMNS, "trials", "trials_done", "next", "disk", "memory"]
+    )
     notes, warnings = (list(dict.fromkeys(x)) for x in (plan.corpus.notes, plan.corpus.warnings))
-    return Preview(frame, notes, warnings, plan.unchecked)
+    return Preview(frame, notes, [*warnings, *sizing_warnings(plan.cells)], plan.unchecked)
 
 
 def _row(run: CellRun) -> dict[str, object]:
@@ -50,4 +54,5 @@ def _row(run: CellRun) -> dict[str, object]:
         "trials_done": search.settled if search else 0,
         "next": run.outcome.get("state", step),
         "disk": weights if trains else 0,
+        "memory": memory_needed(cell),
     }

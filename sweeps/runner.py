@@ -1,8 +1,7 @@
 """One Ray Tune run that works through a sweep's jobs."""
 
-import pickle
+import json
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,42 +12,13 @@ from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.search import Searcher
 
 from oodsweep.core.errors import OodsweepError
-from oodsweep.core.store import Store, StoreError
+from oodsweep.core.store import StoreError
 from oodsweep.sweeps.capacity import Capacity
 from oodsweep.sweeps.cluster import environment
-from oodsweep.sweeps.study import Resources
+from oodsweep.sweeps.jobs import TrainJob
+from oodsweep.sweeps.resources import Resources
 from oodsweep.sweeps.sweep import Sweep
-
-REPORT_EVERY = 2.0
-"""Seconds between a job's reports of its progress."""
-
-
-def trainable(config: dict[str, Any]) -> dict[str, Any]:
-    from oodsweep.sweeps.worker import do_job
-
-    reported = time.monotonic()
-
-    def report(share: float) -> None:
-        nonlocal reported
-        if time.monotonic() - reported > REPORT_EVERY:
-            tune.report({"share": share})
-            reported = time.monotonic()
-
-    job, location = pickle.loads(config["job"].content)
-    try:
-        return {"failure": do_job(job, Store(location), report)}
-    except StoreError as error:
-        return {"fatal": str(error)}
-
-
-class _Sealed:
-    """Keeps Tune from taking a job apart, and from printing it into names."""
-
-    def __init__(self, value: object) -> None:
-        self.content = pickle.dumps(value)
-
-    def __repr__(self) -> str:
-        return "job"
+from oodsweep.sweeps.trainable import Parcel, trainable
 
 
 class _Stateless:
@@ -69,9 +39,11 @@ class _SweepSearcher(_Stateless, Searcher):
         if job is None:
             return None if self.sweep.flights else Searcher.FINISHED
         self.keys[trial_id] = job.key
-        resources = self.settle(job.resources)
-        sealed = _Sealed((replace(job, resources=resources), self.sweep.store.location))
-        return {"job": sealed, "cpu": resources.cpu, "gpu": resources.gpu}
+        job = replace(job, resources=self.settle(job.resources))
+        bundles = [{"CPU": job.resources.cpu, "GPU": job.resources.gpu}]
+        if isinstance(job, TrainJob) and job.engine.type == "deepspeed":
+            bundles = [{}, *bundles * job.engine.workers]  # The trainable only directs the ranks.
+        return {"job": Parcel(job, self.sweep.store), "bundles": json.dumps(bundles)}
 
     def save(self, checkpoint_path: str) -> None:
         """There is nothing to save."""
@@ -116,7 +88,7 @@ class _Reporter(_Stateless, TrialProgressCallback):
 
 
 def _placement(config: dict[str, Any]) -> tune.PlacementGroupFactory:
-    return tune.PlacementGroupFactory([{"CPU": config["cpu"], "GPU": config["gpu"]}])
+    return tune.PlacementGroupFactory(json.loads(config["bundles"]))
 
 
 def run_jobs(sweep: Sweep, tick: Callable[[], None]) -> None:
@@ -127,8 +99,9 @@ def run_jobs(sweep: Sweep, tick: Callable[[], None]) -> None:
         gpu = float(capacity.has_gpus) if resources.gpu is None else resources.gpu
         return resources.model_copy(update={"gpu": gpu})
 
-    requests = {settle(run.cell.resources) for run in sweep.runs if not run.outcome}
-    slots = max(capacity.slots(request.cpu, request.gpu or 0) for request in requests)
+    cells = [run.cell for run in sweep.runs if not run.outcome]
+    requests = {(settle(cell.resources), cell.engine.workers) for cell in cells}
+    slots = max(capacity.slots(each.cpu, each.gpu or 0, ranks) for each, ranks in requests)
 
     searcher = _SweepSearcher(sweep, settle)
     # A copy of the function, since `with_resources` changes the one it is given.

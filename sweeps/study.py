@@ -13,7 +13,8 @@ from oodsweep.core.errors import suggest
 from oodsweep.core.manifest import Metric
 from oodsweep.core.methods.templates import BUILT_IN, Prompt
 from oodsweep.core.schema import Schema, Several
-from oodsweep.core.training.settings import TrainSettings
+from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.sweeps.resources import Resources
 from oodsweep.sweeps.space import Search
 
 
@@ -53,13 +54,6 @@ ONLY_FOR = {
 }
 
 
-class Resources(Schema):
-    cpu: float = Field(1, gt=0, description="Cores a trial, which is also its number of threads.")
-    gpu: float | None = Field(
-        None, ge=0, le=1, description="GPUs a trial, or a fraction; 1 if the cluster has any."
-    )
-
-
 class Generation(Schema):
     judge: str = Field("openai-community/gpt2", description="The causal model for perplexity.")
     samples: int = Field(100, ge=1, description="Texts to generate, at ID test's lengths.")
@@ -82,6 +76,7 @@ class Model(Schema):
     train: TrainSettings | None = Field(None, description="Overrides the study's, key by key.")
     search: Search | None = Field(None, description="Overrides the study's, key by key.")
     resources: Resources | None = Field(None, description="Overrides the study's, key by key.")
+    engine: EngineSettings | None = Field(None, description="Replaces the study's.")
 
     @model_validator(mode="before")
     @classmethod
@@ -126,6 +121,7 @@ class Study(Schema):
     analyses: Analyses = Field(Analyses(), description="Analyses that need passes of their own.")
     quote_paper: bool = Field(False, description="Show the paper's numbers beside ours.")
     resources: Resources = Field(Resources(), description="What each trial reserves.")
+    engine: EngineSettings = Field(EngineSettings(), description="How trainings are carried out.")
 
     @model_validator(mode="after")
     def _check_sets(self) -> "Study":
@@ -239,6 +235,9 @@ class Study(Schema):
         """A setting that the model fixes in `train` leaves the study's space."""
         space = {k: v for k, v in self.search.space.items() if k not in _given(model.train)}
         return Search(**_given(self.search) | {"space": space} | _given(model.search))
+
+    def engine_of(self, model: Model) -> EngineSettings:
+        return model.engine or self.engine
 
     def resources_of(self, model: Model) -> Resources:
         return Resources(**_given(self.resources) | _given(model.resources))

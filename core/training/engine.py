@@ -1,18 +1,24 @@
-"""The engine that takes optimiser steps on one device."""
+"""The engine that takes optimiser steps on one device, and the interface of any other."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
 
 from oodsweep.core.batches import Batch, seed_of
-from oodsweep.core.columns import Columns
+from oodsweep.core.columns import Columns, take
 from oodsweep.core.methods.base import Method, Outputs
 from oodsweep.core.recipe import Probe
 from oodsweep.core.training.rows import UsedRows
-from oodsweep.core.training.settings import TrainSettings
+from oodsweep.core.training.settings import EngineSettings, TrainSettings
+
+_PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_STATE_FILE = "state.safetensors"
 
 
 def make_optimizer(weights: Sequence[torch.Tensor], settings: TrainSettings) -> torch.optim.AdamW:
@@ -26,14 +32,32 @@ def make_optimizer(weights: Sequence[torch.Tensor], settings: TrainSettings) -> 
 
 
 class Engine:
-    """Plain PyTorch: float32 on a CPU, and mixed precision on a GPU."""
+    """Plain PyTorch. An engine of several ranks has every one of them make every call."""
 
-    def __init__(self, method: Method, device: torch.device) -> None:
-        self.method = method.to(device)
-        self.device = device
+    rank, ranks = 0, 1
+
+    def __init__(
+        self, method: Method, device: torch.device, options: EngineSettings | None = None
+    ) -> None:
+        self.method, self.device, self.options = method, device, options or EngineSettings()
         self.pad_id: int = method.tokenizer.pad_token_id or 0
         self.used: UsedRows | None = None
         self._table_is_stale = False
+        if self.options.activation_checkpointing:
+            method.model.activation_checkpointing_enable()
+        self.place()
+
+    def place(self) -> None:
+        self.method.to(self.device)
+
+    @property
+    def precision(self) -> torch.dtype:
+        if self.options.precision != "auto":
+            return _PRECISIONS[self.options.precision]
+        if self.device.type != "cuda":
+            return torch.float32
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
 
     def start(self, settings: TrainSettings, rows: Columns) -> None:
         """Get ready to train on these rows."""
@@ -43,23 +67,21 @@ class Engine:
             self.used = UsedRows(table, np.union1d(tokens, [self.pad_id]))
             self.trained = [self.used.weight if w is table.weight else w for w in self.trained]
         self.optimizer = make_optimizer(self.trained, settings)
-        self.scaler = torch.amp.GradScaler(enabled=self.precision == torch.float16)
-
-    @property
-    def precision(self) -> torch.dtype:
-        if self.device.type != "cuda":
-            return torch.float32
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if native else torch.float16
+        self.scaler = torch.amp.GradScaler(
+            self.device.type, enabled=self.precision == torch.float16
+        )
 
     def step(self, rows: Columns, seeds: Sequence[int], learning_rate: float) -> float:
-        """One update on a batch. Returns its loss, as a mean over the method's units."""
-        if not self.method.training or not self.method.model.training:
-            self.method.train()
-        self.seed_dropout(seeds)
-        with self.autocast(), self.used.in_use() if self.used else nullcontext():
-            loss = self.method(self.batch(rows, seeds)) / int(self.method.units(rows).sum())
-        self.scaler.scale(loss).backward()
+        """One update on a global batch. Returns its loss, as a mean over the method's units."""
+        total, mixed = 0.0, self.precision != torch.float32
+        for batch, share in self.parts(rows, seeds):
+            with (
+                torch.autocast(self.device.type, self.precision if mixed else None, mixed),
+                self.used.in_use() if self.used else nullcontext(),
+            ):
+                loss = self.method(batch) * share
+            self.scaler.scale(loss).backward()
+            total += loss.item()
         if self.settings.max_grad_norm:
             self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.trained, self.settings.max_grad_norm, foreach=True)
@@ -71,7 +93,37 @@ class Engine:
         if self.used:
             self.used.decay *= 1 - learning_rate * self.settings.weight_decay
             self._table_is_stale = True
-        return loss.item()
+        return total
+
+    @property
+    def accumulation(self) -> int:
+        return 1 if self.method.couples_rows else self.options.accumulation
+
+    def parts(self, rows: Columns, seeds: Sequence[int]) -> Iterator[tuple[Batch, float]]:
+        """This rank's parts of a global batch, each with the factor for its summed loss.
+
+        Over all ranks they add up to the batch's mean loss, however it is divided. A part with no
+        rows of its own borrows one at no weight, as ranks must keep in step. If the loss compares
+        rows, every rank takes them all.
+        """
+        if not self.method.training or not self.method.model.training:
+            self.method.train()
+        share, numbers = 1 / int(self.method.units(rows).sum()), np.arange(len(seeds))
+        if self.method.couples_rows:
+            parts, share = [numbers], share / self.ranks
+        else:
+            parts = np.array_split(numbers, self.ranks * self.accumulation)[self.rank :: self.ranks]
+        for part in parts:
+            chosen = part if len(part) else numbers[:1]
+            own = [seeds[number] for number in chosen]
+            # Dropout depends on the rows' seeds alone, so there is no random state to carry.
+            torch.default_generator.manual_seed(seed_of(*own))
+            if self.device.type == "cuda":
+                torch.cuda.manual_seed(seed_of(*own))
+            yield self.batch(take(rows, chosen), own), share if len(part) else 0.0
+
+    def batch(self, rows: Columns, seeds: Sequence[int]) -> Batch:
+        return Batch.of(rows, seeds, self.pad_id, self.device)
 
     @torch.no_grad()
     def probe(self, rows: Columns, seeds: Sequence[int], probe: Probe) -> Outputs:
@@ -81,25 +133,47 @@ class Engine:
         return self.method(self.batch(rows, seeds), probe)
 
     def weights(self) -> dict[str, torch.Tensor]:
-        """The parameters, under the Hugging Face model's own names."""
+        """The parameters, under the Hugging Face model's own names. Only rank 0 gets them."""
         self._refresh_table()
         parameters = self.method.model.named_parameters()
         return {name: weight.detach().cpu().contiguous() for name, weight in parameters}
 
-    def batch(self, rows: Columns, seeds: Sequence[int]) -> Batch:
-        return Batch.of(rows, seeds, self.pad_id, self.device)
+    def any_rank(self, flag: bool) -> bool:
+        """Whether the flag is set on any rank. Waits for them all."""
+        return flag
+
+    def save(self, folder: Path) -> None:
+        """Write this rank's part of what `load` needs to go on exactly."""
+        state = {f"{n}.weight": weight for n, weight in enumerate(self.trained)}
+        for n, moments in self.optimizer.state_dict()["state"].items():
+            state |= {f"{n}.{name}": value for name, value in moments.items()}
+        scaler = self.scaler.state_dict()
+        numbers = [self.used.decay if self.used else 1, scaler.get("scale", 1)]
+        state["numbers"] = torch.tensor([*numbers, scaler.get("_growth_tracker", 0)], dtype=float)  # type: ignore[arg-type]
+        tensors = {name: tensor.detach().cpu() for name, tensor in state.items()}
+        safetensors.torch.save_file(tensors, folder / _STATE_FILE)
+
+    @torch.no_grad()
+    def load(self, folder: Path) -> None:
+        """After `start`, take up what `save` wrote."""
+        state = safetensors.torch.load((folder / _STATE_FILE).read_bytes())
+        decay, scale, growth = state.pop("numbers").tolist()
+        for n, weight in enumerate(self.trained):
+            weight.copy_(state.pop(f"{n}.weight"))
+        moments = {
+            int(n): {name.split(".")[1]: state[name] for name in names}
+            for n, names in itertools.groupby(sorted(state), lambda name: name.split(".")[0])
+        }
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        growing = {"scale": scale, "_growth_tracker": int(growth)}
+        self.scaler.load_state_dict(self.scaler.state_dict() | growing)
+        if self.used:
+            self.used.decay, self._table_is_stale = decay, True
+
+    def close(self) -> None:
+        """Free what would outlive the engine."""
 
     def _refresh_table(self) -> None:
         if self.used and self._table_is_stale:
             self.used.write_back()
             self._table_is_stale = False
-
-    def autocast(self) -> AbstractContextManager[Any]:
-        mixed = self.precision != torch.float32
-        return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
-
-    def seed_dropout(self, seeds: Sequence[int]) -> None:
-        """Dropout depends on the batch's seeds alone, so there is no random state to carry."""
-        torch.default_generator.manual_seed(seed_of(*seeds))
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed_of(*seeds))

@@ -17,18 +17,17 @@ class DivergedError(OodsweepError):
 
 
 def train(
-    engine: Engine, rows: Columns, settings: TrainSettings, seed: int
+    engine: Engine, rows: Columns, settings: TrainSettings, seed: int, first: int = 0
 ) -> Iterator[tuple[int, float]]:
-    """Train, yielding each step's number (from 1) and loss.
+    """Train a started engine that has done `first` steps, yielding each step's number and loss.
 
     A step's rows and noise follow from the seed and the step's number alone.
     """
     count = len(rows["input_ids"])
     total, per_epoch = settings.total_steps(count), math.ceil(count / settings.batch_size)
-    engine.start(settings, rows)
-    for step in range(total):
+    for step in range(first, total):
         epoch, place = divmod(step, per_epoch)
-        if place == 0:
+        if place == 0 or step == first:
             order = np.random.default_rng([seed, epoch]).permutation(count)
         chosen = order[place * settings.batch_size :][: settings.batch_size]
         seeds = [seed_of(seed, step, row) for row in chosen.tolist()]

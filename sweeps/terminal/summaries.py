@@ -33,6 +33,7 @@ def show_preview(preview: "Preview") -> None:
         cells=("size", "count"),
         trials=("trials", "sum"),
         done=("trials_done", "sum"),
+        **{"memory a rank": ("memory", lambda needs: decimal(needs.max()) if needs.any() else "")},
     )
     show_table(totals.reset_index())
     warn(preview.warnings)

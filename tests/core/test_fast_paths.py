@@ -3,12 +3,18 @@
 import pytest
 import torch
 
-from oodsweep.core.data.examples import Examples
 from oodsweep.core.methods.packing import dropout
 from oodsweep.core.recipe import Probe
-from oodsweep.core.training.loop import train
 from oodsweep.core.training.settings import TrainSettings
-from support.networks import encoded, engine_for, examples_of, probed, recipe_for
+from support.networks import (
+    as_questions,
+    encoded,
+    engine_for,
+    examples_of,
+    probed,
+    recipe_for,
+    trained,
+)
 from support.texts import WEATHER, prose, reviews
 
 REVIEWS, UNSEEN = examples_of(reviews(24, 0)), examples_of(prose(6, 0, WEATHER))
@@ -20,11 +26,6 @@ PROBES = {
     "mlm": Probe(name="masked_loss"),
     "diffusion": Probe(name="features", t=100),
 }
-
-
-def as_questions(examples):
-    spans = [[0, text.index(" ")] for text in examples.text]
-    return Examples(["what is it ?"] * len(examples), examples.text, span=spans)
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
@@ -41,7 +42,7 @@ def test_fast_and_stock_agree(tiny, family, method):
         engine.method(engine.batch(rows, range(24))).backward()
         gradients = {name: weight.grad for name, weight in weights.items()}
         engine.method.zero_grad()
-        losses = [loss for _, loss in train(engine, rows, settings, 0)]
+        losses = trained(engine, seen, settings)
         outputs = probed(engine, PROBES[method], unseen)
         numbers = {name: values for name, values in outputs.items() if values.dtype.kind == "f"}
         # A gradient that is zero but for rounding, as a key's bias has, makes Adam step at random.

@@ -8,7 +8,7 @@ from oodsweep.core.batches import by_length
 from oodsweep.core.methods.contrastive import margin_losses, supervised_losses
 from oodsweep.core.training.loop import DivergedError, train
 from oodsweep.core.training.settings import TrainSettings
-from support.networks import encoded, engine_for, examples_of, fitted, probed, recipe_for
+from support.networks import engine_for, examples_of, fitted, probed, recipe_for, trained
 from support.texts import reviews
 
 TRAIN, TEST = examples_of(reviews(400, 0)), examples_of(reviews(30, 1))
@@ -20,7 +20,7 @@ def test_loop_equals_a_stock_pytorch_loop(tiny):
     settings = TrainSettings(
         steps=5, batch_size=20, learning_rate=1e-3, weight_decay=0.1, max_grad_norm=0.05
     )
-    ours = [loss for _, loss in train(engine, encoded(engine, examples), settings, 0)]
+    ours = trained(engine, examples, settings)
 
     groups = [
         {
@@ -71,9 +71,6 @@ def test_a_training_is_repeatable_whatever_ran_before(tiny, method):
 def test_an_epoch_sees_every_row_once_in_a_new_order():
     class Recorder:
         seen = ()
-
-        def start(self, settings, rows):
-            pass
 
         def step(self, rows, seeds, learning_rate):
             self.seen += tuple(rows["input_ids"])

@@ -9,7 +9,7 @@ from oodsweep.core.recipe import Probe, Recipe
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.inference import infer
 from oodsweep.core.training.loop import train
-from oodsweep.core.training.settings import TrainSettings
+from oodsweep.core.training.settings import EngineSettings, TrainSettings
 from oodsweep.core.training.weights import build
 
 CLASSES = ("negative", "positive")
@@ -29,6 +29,11 @@ def examples_of(rows):
     return Examples(text=[row["text"] for row in rows], label=[row.get("label") for row in rows])
 
 
+def as_questions(examples):
+    spans = [[0, text.index(" ")] for text in examples.text]
+    return Examples(["what is it ?"] * len(examples), examples.text, span=spans)
+
+
 def recipe_for(method, folder, max_length=32, seed=0, **options):
     return Recipe(
         method=method,
@@ -40,9 +45,9 @@ def recipe_for(method, folder, max_length=32, seed=0, **options):
     )
 
 
-def engine_for(recipe):
+def engine_for(recipe, kind=Engine, **options):
     method_class(recipe.method).check(recipe)
-    return Engine(build(recipe), torch.device("cpu"))
+    return kind(build(recipe), torch.device("cpu"), EngineSettings(**options))
 
 
 def encoded(engine, examples):
@@ -53,7 +58,14 @@ def fitted(recipe, examples, steps, learning_rate=3e-3):
     """An engine after training, and its losses."""
     engine = engine_for(recipe)
     settings = TrainSettings(steps=steps, learning_rate=learning_rate)
-    return engine, [loss for _, loss in train(engine, encoded(engine, examples), settings, 0)]
+    return engine, trained(engine, examples, settings)
+
+
+def trained(engine, examples, settings):
+    """Train an engine, and return its losses."""
+    rows = encoded(engine, examples)
+    engine.start(settings, rows)
+    return [loss for _, loss in train(engine, rows, settings, 0)]
 
 
 def probed(engine, probe, examples, budget=None):

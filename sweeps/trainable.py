@@ -1,0 +1,41 @@
+"""The function that Ray Tune runs for each job. Workers import nothing of the driver's."""
+
+import pickle
+import time
+from typing import Any
+
+from ray import tune
+
+from oodsweep.core.store import Store, StoreError
+from oodsweep.sweeps.jobs import Job
+
+REPORT_EVERY = 2.0
+"""Seconds between a job's reports of its progress."""
+
+
+class Parcel:
+    """A job and its store, wrapped so that Tune neither takes them apart nor prints them."""
+
+    def __init__(self, job: Job, store: Store) -> None:
+        self.content = pickle.dumps((job, store.location))
+
+    def __repr__(self) -> str:
+        return "job"
+
+
+def trainable(config: dict[str, Any]) -> dict[str, Any]:
+    from oodsweep.sweeps.worker import do_job
+
+    reported = time.monotonic()
+
+    def report(share: float) -> None:
+        nonlocal reported
+        if time.monotonic() - reported > REPORT_EVERY:
+            tune.report({"share": share})
+            reported = time.monotonic()
+
+    job, location = pickle.loads(config["job"].content)
+    try:
+        return {"failure": do_job(job, Store(location), report)}
+    except StoreError as error:
+        return {"fatal": str(error)}
