@@ -1,0 +1,26 @@
+# Section 4.4 of "Better Sample Efficiency Does Not Imply Out-of-Distribution Robustness", at full
+# scale: it needs GPUs. The paper gives no sizes, grids or prompts, so these are our choice.
+name: amount-nli
+description: The effect of the amount of pretraining data on NLI
+kind: efficiency
+task: classification
+data:
+  mnli: mnli
+  snli: snli
+  hans: hans
+  # MedNLI needs credentials. Give your copy as {source: mednli, train: PATH}, or drop it from `ood`.
+  mednli: mednli
+id: [mnli, snli]
+ood: [mnli, snli, mednli, hans]
+models:
+  - {name: nyu-mll/roberta-base-10M-2, label: RoBERTa 10M}
+  - {name: nyu-mll/roberta-base-100M-2, label: RoBERTa 100M}
+  - {name: nyu-mll/roberta-base-1B-3, label: RoBERTa 1B}
+sizes: [32, 128, 512, 2048, 8192, 32768, 131072, all]
+seeds: [0, 1, 2, 3, 4]
+train: {epochs: 3, min_steps: 1000, max_length: 256}
+search:
+  sampler: grid
+  space:
+    learning_rate: [1.0e-5, 2.0e-5, 5.0e-5]
+    batch_size: [2, 4, 8]

@@ -1,0 +1,25 @@
+# "How Does Diffusion Influence Pretrained Language Models on Out-of-Distribution Data?",
+# Figure 6, at the paper's scale: it needs GPUs. The paper gives no max_length.
+name: diffusion-few-shot
+description: Detection from as few as ten ID examples
+kind: detection
+data:
+  sst2: sst2
+  imdb: imdb
+  trec: trec
+  20ng: 20ng
+  mnli: mnli
+  rte: rte
+  wmt16: wmt16
+  multi30k: multi30k
+id: [trec]
+ood: [sst2, imdb, 20ng, mnli, rte, wmt16, multi30k]
+models:
+  - {name: FacebookAI/roberta-large, label: RoBERTa-Large}
+detectors: [diffusion]
+seeds: [0, 1, 2]
+train: {steps: 80000, batch_size: 16, learning_rate: 5.0e-5, max_length: 512}
+diffusion:
+  t: [700]
+sizes: [10, 50, 100, 500, 1000, all]
+quote_paper: true

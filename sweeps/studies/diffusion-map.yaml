@@ -1,0 +1,25 @@
+# "How Does Diffusion Influence Pretrained Language Models on Out-of-Distribution Data?",
+# Figure 5, at the paper's scale: it needs GPUs. The paper gives no max_length.
+name: diffusion-map
+description: A 2D map of sentence features after diffusion and after MLM
+kind: detection
+data:
+  sst2: sst2
+  imdb: imdb
+  trec: trec
+  20ng: 20ng
+  mnli: mnli
+  rte: rte
+  wmt16: wmt16
+  multi30k: multi30k
+id: [trec]
+ood: [sst2, imdb, 20ng, mnli, rte, wmt16, multi30k]
+models:
+  - {name: FacebookAI/roberta-large, label: RoBERTa-Large}
+detectors: [diffusion, mlm]
+seeds: [0]
+train: {steps: 80000, batch_size: 16, learning_rate: 5.0e-5, max_length: 512}
+diffusion:
+  t: [700]
+analyses: {map: true}
+quote_paper: true

@@ -1,0 +1,25 @@
+# "How Does Diffusion Influence Pretrained Language Models on Out-of-Distribution Data?",
+# Table 8, at the paper's scale: it needs GPUs. The paper gives no max_length.
+name: diffusion-seq2seq
+description: Detection with T5 and BART
+kind: detection
+data:
+  sst2: sst2
+  imdb: imdb
+  trec: trec
+  20ng: 20ng
+  mnli: mnli
+  rte: rte
+  wmt16: wmt16
+  multi30k: multi30k
+id: [trec]
+ood: [sst2, imdb, 20ng, mnli, rte, wmt16, multi30k]
+models:
+  - {name: google-t5/t5-large, label: T5-Large}
+  - {name: facebook/bart-large, label: BART-Large}
+detectors: [diffusion]
+seeds: [0, 1, 2]
+train: {steps: 80000, batch_size: 16, learning_rate: 5.0e-5, max_length: 512}
+diffusion:
+  t: [800]
+quote_paper: true

@@ -1,0 +1,28 @@
+# Section 4.2 of "Better Sample Efficiency Does Not Imply Out-of-Distribution Robustness", at full
+# scale: it needs GPUs. The paper gives no sizes, grids or prompts, so these are our choice.
+name: prompting-nli
+description: The effect of prompting on NLI
+kind: efficiency
+task: classification
+data:
+  mnli: mnli
+  snli: snli
+  hans: hans
+  # MedNLI needs credentials. Give your copy as {source: mednli, train: PATH}, or drop it from `ood`.
+  mednli: mednli
+id: [mnli, snli]
+ood: [mnli, snli, mednli, hans]
+models:
+  - {name: google-bert/bert-base-uncased, label: BERT-Base}
+  # The paper's GPT-3 is retired. Any causal model can take its place.
+  - {name: openai-community/gpt2-xl, label: GPT-2 XL, methods: [zero_shot]}
+methods: [finetune, prompt, zero_shot]
+prompt: nli
+sizes: [32, 128, 512, 2048, 8192, 32768, 131072, all]
+seeds: [0, 1, 2, 3, 4]
+train: {epochs: 3, min_steps: 1000, max_length: 256}
+search:
+  sampler: grid
+  space:
+    learning_rate: [1.0e-5, 2.0e-5, 5.0e-5]
+    batch_size: [2, 4, 8]

@@ -1,0 +1,29 @@
+# Section 4.1 of "Better Sample Efficiency Does Not Imply Out-of-Distribution Robustness", at full
+# scale: it needs GPUs. The paper gives no sizes, grids or prompts, so these are our choice.
+name: source-qa
+description: The effect of the source of pretraining data on extractive QA
+kind: efficiency
+task: qa
+data:
+  squad: squad
+  naturalquestions: naturalquestions
+  triviaqa: triviaqa
+  bioasq: bioasq
+  new-wiki: squadshifts-wiki
+  nyt: squadshifts-nyt
+  amazon: squadshifts-amazon
+  reddit: squadshifts-reddit
+id: [squad, naturalquestions]
+ood: [squad, naturalquestions, triviaqa, bioasq, new-wiki, nyt, amazon, reddit]
+models:
+  - {name: google-bert/bert-base-uncased, label: BERT-Base}
+  - {name: allenai/scibert_scivocab_uncased, label: SciBERT}
+  - {name: nlpaueb/legal-bert-base-uncased, label: LegalBERT}
+sizes: [128, 512, 2048, 8192, 32768, all]
+seeds: [0, 1, 2, 3, 4]
+train: {epochs: 3, min_steps: 1000, max_length: 384}
+search:
+  sampler: grid
+  space:
+    learning_rate: [1.0e-5, 2.0e-5, 5.0e-5]
+    batch_size: [2, 4, 8]
