@@ -1,5 +1,6 @@
 """Small study files, and two ways to run them: in this process, or as a user does."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -82,8 +83,13 @@ class Inline:
     jobs: list = field(default_factory=list)
 
     def run(self, study, out, **arguments):
-        with mock.patch.object(driver, "execute", self._execute), self._mirror(), self._figures():
+        with self.patched():
             return api.run(study, out, **arguments)
+
+    @contextlib.contextmanager
+    def patched(self):
+        with mock.patch.object(driver, "execute", self._execute), self._mirror(), self._figures():
+            yield
 
     @property
     def trainings(self):
