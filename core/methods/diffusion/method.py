@@ -93,6 +93,18 @@ class Diffusion(Method):
         mse, ce = torch.stack(errors).mean(0), torch.stack(losses).mean(0)
         return {"mse": mse, "ce": ce, "tokens": lengths_of(batch.rows)}
 
+    def probe_token_reconstruction(self, batch: Batch, probe: Probe) -> Outputs:
+        """What `probe_reconstruction` gives, and each token's part as `token_mse`, `token_ce`."""
+        draws = []
+        for draw in range(probe.draws or 1):
+            squared_error, head = self.reconstruct(batch, self._fixed_t(batch, probe), draw)
+            draws.append(torch.stack([squared_error, token_losses(head, batch.ids[batch.mask])]))
+        outputs: Outputs = {}
+        for name, values in zip(("mse", "ce"), torch.stack(draws).mean(0), strict=True):
+            outputs[name] = batch.mean(batch.spread(values))
+            outputs[f"token_{name}"] = ragged(x.numpy() for x in values.cpu().split(batch.lengths))
+        return outputs
+
     def probe_features(self, batch: Batch, probe: Probe) -> Outputs:
         """The mean-pooled penultimate layer, of a clean pass unless the probe has a t."""
         _, hidden = self._corrupt_and_denoise(batch, self._fixed_t(batch, probe), 0)
