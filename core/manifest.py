@@ -14,6 +14,7 @@ from oodsweep.core.store import Store, write_atomically
 
 FORMAT = 1
 MANIFEST_FILE = "manifest.json"
+OWN_STORE = "store"
 
 Number = int | float
 TrialState = Literal["running", "complete", "pruned", "failed"]
@@ -200,7 +201,7 @@ class Manifest(Schema):
     """The series that others are compared with, in an efficiency study."""
     axes: Literal["logit", "probit"] = "logit"
     detection: DetectionRecord | None = None
-    store: str = "store"
+    store: str = OWN_STORE
     """A URI, or a path from the run folder."""
     splits: dict[str, SplitRecord]
     """By `<set>/<split>`. Every ID set has `train`, `dev` and `test`."""
@@ -218,17 +219,22 @@ class Manifest(Schema):
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
         try:
-            content = json.loads((folder / MANIFEST_FILE).read_bytes())
+            return cls.parse((folder / MANIFEST_FILE).read_bytes(), str(folder / MANIFEST_FILE))
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{folder} is not a run folder: it has no {MANIFEST_FILE}.") from None
+
+    @classmethod
+    def parse(cls, text: bytes, origin: str) -> "Manifest":
+        try:
+            content = json.loads(text)
             if content["format"] > FORMAT:
                 raise InputError(
-                    f"{folder} has format {content['format']}, and this version of oodsweep "
+                    f"{origin} has format {content['format']}, and this version of oodsweep "
                     f"reads up to {FORMAT}. Upgrade oodsweep."
                 )
             return cls.model_validate(content)
-        except (FileNotFoundError, NotADirectoryError):
-            raise InputError(f"{folder} is not a run folder: it has no {MANIFEST_FILE}.") from None
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{folder / MANIFEST_FILE} is not an oodsweep manifest.") from error
+            raise InputError(f"{origin} is not an oodsweep manifest.") from error
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / MANIFEST_FILE, self.model_dump_json().encode())

@@ -1,6 +1,5 @@
 """Finding and loading pretrained models, from the hub's cache, the hub or a folder."""
 
-import hashlib
 import json
 from functools import cache, lru_cache
 from pathlib import Path
@@ -13,8 +12,8 @@ from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 from transformers.models.auto import modeling_auto
 
 from oodsweep.core.errors import InputError, UnreachableError
+from oodsweep.core.model_copies import folder_revision, source_here
 from oodsweep.core.recipe import ModelRef
-from oodsweep.core.schema import key_of
 
 WEIGHT_FILES = (
     "model.safetensors",
@@ -36,7 +35,7 @@ def resolve_model(name: str, revision: str | None = None) -> ModelRef:
     if folder.is_absolute():
         if not (folder / "config.json").is_file():
             raise InputError(f"Unknown model '{name}': that is no folder with a config.json.")
-        return ModelRef(source=name, revision=key_of([_hash(f) for f in model_files(folder)]))
+        return ModelRef(source=name, revision=folder_revision(folder))
     try:
         cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)
         if not isinstance(cached, str):
@@ -55,12 +54,6 @@ def resolve_model(name: str, revision: str | None = None) -> ModelRef:
             "the spelling, set HF_TOKEN for a private model, or give the path of a folder."
         ) from error
     return ModelRef(source=name, revision=Path(cached).parent.name)
-
-
-def model_files(folder: Path) -> list[Path]:
-    """The files of a local model that loading it can read."""
-    kinds = {".json", ".safetensors", ".bin", ".txt", ".model"}
-    return sorted(file for file in folder.iterdir() if file.is_file() and file.suffix in kinds)
 
 
 def fetch_weights(model: ModelRef) -> None:
@@ -96,7 +89,7 @@ def load_tokenizer(model: ModelRef) -> Any:
     for offline in (True, False):
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(
-                model.source, split_special_tokens=True, **_pinned(model, offline)
+                source_here(model), split_special_tokens=True, **_pinned(model, offline)
             )
         except (OSError, ValueError, TypeError):
             continue
@@ -164,11 +157,12 @@ def count_parameters(model: ModelRef) -> int:
 
 
 def _from_pretrained(auto_class: Any, model: ModelRef, **arguments: Any) -> Any:
+    source = source_here(model)
     try:
         try:
-            return auto_class.from_pretrained(model.source, **_pinned(model, True), **arguments)
+            return auto_class.from_pretrained(source, **_pinned(model, True), **arguments)
         except OSError:
-            return auto_class.from_pretrained(model.source, **_pinned(model, False), **arguments)
+            return auto_class.from_pretrained(source, **_pinned(model, False), **arguments)
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"Model '{model.source}' cannot be loaded: {cause}") from error
@@ -180,8 +174,3 @@ def _pinned(model: ModelRef, offline: bool) -> dict[str, Any]:
 
 def _has_response(error: BaseException) -> bool:
     return getattr(error.__cause__, "response", None) is not None
-
-
-def _hash(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -3,7 +3,10 @@
 import contextlib
 import os
 import posixpath
+import shutil
+import socket
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,23 +15,27 @@ from fsspec.implementations.local import LocalFileSystem
 
 from oodsweep.core.columns import Columns, from_parquet, to_parquet
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.errors import OodsweepError
+from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.schema import Schema
 
 RecordT = TypeVar("RecordT", bound=Schema)
 
 
 class StoreError(OodsweepError):
-    """A file could not be written, as when the disk is full."""
+    """The store failed, as when the disk is full. That is never a trial's own fault."""
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | Path) -> None:
     """Replace a local file, so that readers see all of the old content or all of the new."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
-            file.write(content)
+            if isinstance(content, Path):
+                with content.open("rb") as source:
+                    shutil.copyfileobj(source, file)
+            else:
+                file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -44,31 +51,46 @@ class Store:
 
     def __init__(self, location: str | Path) -> None:
         self.location = str(location)
-        self._files, self._root = fsspec.core.url_to_fs(self.location, use_listings_cache=False)
+        self._files, self._root = _file_system(self.location)
+        self._is_local = isinstance(self._files, LocalFileSystem)
 
     def exists(self, name: str) -> bool:
-        return self._files.exists(self._path(name))
+        with self._doing("look for", name):
+            return self._files.exists(self._path(name))
 
     def read(self, name: str) -> bytes:
-        with self._files.open(self._path(name), "rb") as file:
-            return file.read()
+        with self._doing("read", name):
+            path = self._path(name)
+            return Path(path).read_bytes() if self._is_local else self._files.cat_file(path)
 
     def write(self, name: str, content: bytes) -> None:
-        if isinstance(self._files, LocalFileSystem):
+        if self._is_local:
             write_atomically(Path(self._path(name)), content)
             return
-        try:
+        with self._doing("write", name):
             self._files.pipe_file(self._path(name), content)  # An object appears when complete.
-        except OSError as error:
-            raise StoreError(f"Could not write {name} to the store: {error}.") from error
+
+    def upload(self, name: str, file: Path) -> None:
+        """Store a local file, without holding it in memory."""
+        if self._is_local:
+            write_atomically(Path(self._path(name)), file)
+            return
+        with self._doing("write", name):
+            self._files.put_file(str(file), self._path(name))
+
+    def download(self, name: str, file: Path) -> None:
+        with self._doing("copy", name):
+            self._files.get_file(self._path(name), str(file))
 
     def delete(self, name: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(FileNotFoundError), self._doing("delete", name):
             self._files.rm_file(self._path(name))
 
     def sizes(self, folder: str) -> dict[str, int]:
         """The bytes of every file under a folder, by name."""
-        found = self._files.find(self._path(folder), detail=True)
+        found = {}
+        with contextlib.suppress(FileNotFoundError), self._doing("list", folder):
+            found = self._files.find(self._path(folder), detail=True)
         return {posixpath.relpath(path, self._root): info["size"] for path, info in found.items()}
 
     def read_record(self, name: str, schema: type[RecordT]) -> RecordT | None:
@@ -87,14 +109,49 @@ class Store:
         self.write(name, to_parquet(columns))
 
     def read_examples(self, digest: str) -> Examples:
-        return Examples.from_bytes(self.read(examples_file(digest)))
+        try:
+            return Examples.from_bytes(self.read(examples_file(digest)))
+        except FileNotFoundError:
+            raise self.unseen("the study's data") from None
 
     def write_examples(self, examples: Examples) -> None:
         if not self.exists(examples_file(examples.digest)):
             self.write(examples_file(examples.digest), examples.to_bytes())
 
+    def unseen(self, what: str) -> StoreError:
+        """The error for something that the driver has stored and this process cannot find."""
+        return StoreError(
+            f"{socket.gethostname()} does not find {what} in the store {self.location}. On a "
+            "cluster, give --store a folder that all nodes share, or an s3:// URI."
+        )
+
     def _path(self, name: str) -> str:
         return posixpath.join(self._root, name)
+
+    @contextlib.contextmanager
+    def _doing(self, verb: str, name: str) -> Iterator[None]:
+        """Each remote file system has exceptions of its own."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, FileNotFoundError) and verb != "write":
+                raise
+            cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+            raise StoreError(
+                f"Could not {verb} {name} in the store {self.location}: {cause.rstrip('.')}."
+            ) from error
+
+
+def _file_system(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    if "://" not in location:
+        return LocalFileSystem(), Path(location).expanduser().absolute().as_posix()
+    try:
+        return fsspec.core.url_to_fs(location, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        if isinstance(error, ImportError) and location.startswith("s3"):
+            cause = "it needs the s3 extra. In oodsweep's folder, run: pip install '.[s3]'"
+        raise InputError(f"Cannot open the store {location}: {cause}") from None
 
 
 def examples_file(digest: str) -> str:

@@ -3,7 +3,7 @@
 Heavy libraries are imported by the functions that need them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,13 +13,26 @@ import pandas as pd
 from oodsweep.analysis.content import Content, Table
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.manifest import Manifest
-from oodsweep.sweeps.folder import default_folder
+from oodsweep.sweeps.folder import check_store, default_folder, require_idle
 from oodsweep.sweeps.progress import Listener
+from oodsweep.sweeps.ray_job import in_job, require_lasting
 
 if TYPE_CHECKING:
     from oodsweep.sweeps.preview import Preview
+    from oodsweep.sweeps.submission import Submission
 
-__all__ = ["InputError", "OodsweepError", "Results", "clean", "plan", "report", "run", "status"]
+__all__ = [
+    "InputError",
+    "OodsweepError",
+    "Results",
+    "clean",
+    "fetch",
+    "plan",
+    "report",
+    "run",
+    "status",
+    "submit",
+]
 
 
 @dataclass(frozen=True)
@@ -46,13 +59,31 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     address: str | None = None,
     store: str | None = None,
+    optuna: str | None = None,
+    mlflow: str | None = None,
     retry_failed: bool = False,
     listener: Listener | None = None,
 ) -> Results:
-    """Run or resume a study: a file, or a shipped study's name. `overrides` has dotted keys."""
+    """Run or resume a study: a file, or a shipped study's name. `overrides` has dotted keys.
+
+    `address` is a Ray cluster to join, `store` a shared folder or URI, `optuna` a database's URL
+    and `mlflow` a tracking server's. Without them, everything runs here and lies in `out`.
+    """
+    if in_job():
+        require_lasting("--out", out)
+        require_lasting("--store", store)
+        address = address or "auto"
+    check_store(store)
+    if out:
+        require_idle(Path(out).expanduser())
     from oodsweep.sweeps.study_file import load_study
 
     loaded = load_study(study, overrides)  # First, so that a typo is reported at once.
+    from oodsweep.sweeps.cluster import check_address
+    from oodsweep.sweeps.mirror import check_server
+
+    check_address(address)
+    check_server(mlflow)
     from oodsweep.sweeps.driver import drive
     from oodsweep.sweeps.plan import make_plan
 
@@ -63,9 +94,55 @@ def run(
         listener or Listener(),
         address=address,
         store=store,
+        optuna=optuna,
+        mlflow=mlflow,
         retry_failed=retry_failed,
     )
     return _results(folder, content)
+
+
+def submit(
+    study: str | Path,
+    out: str | Path,
+    *,
+    address: str,
+    overrides: Mapping[str, Any] | None = None,
+    store: str | None = None,
+    optuna: str | None = None,
+    mlflow: str | None = None,
+    retry_failed: bool = False,
+    env: Iterable[str] = (),
+    with_files: bool = True,
+) -> "Submission":
+    """Start `run` as a Ray job, with this copy of the code and the study's local files.
+
+    `address` is the dashboard's URL, `out` a folder on the head, and `env` names the variables
+    that the job gets besides HF_TOKEN. Returns at once: `follow` waits for the job.
+    """
+    from oodsweep.sweeps.study_file import load_study
+
+    loaded = load_study(study, overrides)
+    from oodsweep.sweeps import submission
+
+    return submission.submit(
+        loaded,
+        address,
+        str(out),
+        store=store,
+        optuna=optuna,
+        mlflow=mlflow,
+        retry_failed=retry_failed,
+        env=env,
+        with_files=with_files,
+    )
+
+
+def fetch(store: str | Path, out: str | Path, *, run: str | None = None) -> Results:
+    """Make a run folder from a store alone. `run` chooses among several that share the store."""
+    from oodsweep.sweeps import fetching
+
+    folder = Path(out).expanduser()
+    return _results(folder, fetching.fetch(str(store), folder, run))
 
 
 def plan(

@@ -31,6 +31,19 @@ StoreUri = Annotated[
     str | None,
     typer.Option(help="A shared folder or URI for stored work.", show_default="DIR/store"),
 ]
+OptunaUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", envvar="OODSWEEP_OPTUNA", help="A database to use in place of optuna.db."
+    ),
+]
+MlflowUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", envvar="OODSWEEP_MLFLOW", help="A server to use in place of mlflow.db."
+    ),
+]
+RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")]
 
 
 @app.command()
@@ -42,9 +55,9 @@ def run(
         str | None, typer.Option(help="A Ray cluster to join, in place of the embedded one.")
     ] = None,
     store: StoreUri = None,
-    retry_failed: Annotated[
-        bool, typer.Option("--retry-failed", help="Run failed trials again.")
-    ] = False,
+    optuna: OptunaUrl = None,
+    mlflow: MlflowUrl = None,
+    retry_failed: RetryFailed = False,
 ) -> None:
     """Run a study, or resume it. Exits 0 only when every cell has a result."""
     started = time.monotonic()
@@ -61,6 +74,8 @@ def run(
             overrides=parse_overrides(overrides or []),
             address=address,
             store=store,
+            optuna=optuna,
+            mlflow=mlflow,
             retry_failed=retry_failed,
             listener=LiveProgress(),
         )
@@ -71,6 +86,72 @@ def run(
     say(f"{state} in {duration(time.monotonic() - started)}.")
     show_results(results)
     raise typer.Exit(0 if results.complete else 1)
+
+
+@app.command()
+def submit(
+    study: Study,
+    address: Annotated[
+        str, typer.Option(metavar="URL", help="The cluster's dashboard: http://127.0.0.1:8265.")
+    ],
+    out: Annotated[str, typer.Option(metavar="DIR", help="An absolute path on the head.")],
+    overrides: Overrides = None,
+    store: StoreUri = None,
+    optuna: OptunaUrl = None,
+    mlflow: MlflowUrl = None,
+    retry_failed: RetryFailed = False,
+    env: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A variable to pass on, as HF_TOKEN always is."),
+    ] = None,
+    no_files: Annotated[
+        bool, typer.Option("--no-files", help="Send no data or models: the head has these paths.")
+    ] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Do not follow the job's log.")] = False,
+) -> None:
+    """Run or resume a study as a Ray job, with the local code and data files."""
+    from oodsweep.sweeps import api
+    from oodsweep.sweeps.credentials import redacted
+    from oodsweep.sweeps.study_file import parse_overrides
+
+    job = api.submit(
+        study,
+        out,
+        address=address,
+        overrides=parse_overrides(overrides or []),
+        store=store,
+        optuna=optuna,
+        mlflow=mlflow,
+        retry_failed=retry_failed,
+        env=env or [],
+        with_files=not no_files,
+    )
+    for path in job.left:
+        say(f"{path} is not on this machine, so it must be on the head.", "Not sent", "yellow")
+    say(job.id, "Submitted", "bold")
+    status = 0
+    if not detach:
+        try:
+            raise typer.Exit(job.follow(lambda text: print(text, end="", flush=True)))
+        except KeyboardInterrupt:
+            status = 130
+    target = f"--address {redacted(address, address)} {job.id}"
+    say(f"The job goes on. Follow it with: ray job logs --follow {target}")
+    say(f"Stop it with: ray job stop {target}")
+    raise typer.Exit(status)
+
+
+@app.command()
+def fetch(
+    store: Annotated[str, typer.Argument(help="The folder or URI that was given as --store.")],
+    out: Annotated[Path, typer.Option(help="The run folder to make.")],
+    run: Annotated[str | None, typer.Option(help="Which run, if several share the store.")] = None,
+) -> None:
+    """Make a run's report, tables and databases from its store alone."""
+    from oodsweep.sweeps import api
+    from oodsweep.sweeps.terminal.summaries import show_results
+
+    show_results(api.fetch(store, out, run=run))
 
 
 @app.command()

@@ -5,11 +5,24 @@ import logging
 import os
 import secrets
 import shutil
+import signal
+import socket
+import sys
 import tempfile
+import threading
 from collections.abc import Iterator
+from pathlib import Path
 from unittest import mock
 
+from filelock import FileLock
+
 from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.core.model_copies import STORE_VARIABLE
+from oodsweep.sweeps.credentials import first_line, redacted
+from oodsweep.sweeps.ray_job import job_environment
+
+SCALING_VARIABLE = "OODSWEEP_SCALES_TO"
+"""The worker nodes that an autoscaler can add, as in `[{cpu: 8, gpu: 1, count: 4}]`."""
 
 _EVERYWHERE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -24,7 +37,13 @@ _EMBEDDED = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "TOKENIZERS_PARALLELISM": "false",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    SCALING_VARIABLE: "[]",
 }
+_FOR_HUB = ("HF_TOKEN", "HF_ENDPOINT")
+_FOR_S3 = (
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    *("AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION"),
+)
 _OBJECT_STORE_BYTES = 100 * 2**20
 
 
@@ -42,24 +61,62 @@ def environment(values: dict[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def worker_variables(store: str) -> dict[str, str]:
+    """What a cluster's workers need of the driver's environment, beyond what a job gives them."""
+    names = [*_FOR_HUB, *(_FOR_S3 if store.startswith("s3") else ())]
+    given = job_environment().get("env_vars", {})
+    variables = {name: os.environ[name] for name in names if name in os.environ.keys() - given}
+    return variables | {STORE_VARIABLE: store}
+
+
 @contextlib.contextmanager
-def ray_cluster(address: str | None) -> Iterator[None]:
-    """Ray, for the length of the block: the cluster at `address`, or else an embedded one."""
+def ray_cluster(address: str | None, variables: dict[str, str] | None = None) -> Iterator[bool]:
+    """Ray, for the length of the block: the cluster at `address`, or else an embedded one.
+
+    Yields whether it is embedded. A joined cluster's workers get `variables`.
+    """
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():  # The calling program's own.
+        with environment(_EVERYWHERE):
+            yield False
+        return
     with environment(_EVERYWHERE | ({} if address else _embedded_environment())):
         import ray
 
         logging.getLogger("ray").setLevel(logging.CRITICAL)
-        if ray.is_initialized():  # The calling program has its own.
-            yield
-            return
-        # Short, since Ray puts sockets in it.
-        scratch = tempfile.mkdtemp(prefix="oodsweep-", dir="/tmp" if os.name == "posix" else None)
-        try:
-            _join(address) if address else _start(scratch)
-            yield
-        finally:
-            ray.shutdown()
-            shutil.rmtree(scratch, ignore_errors=True)
+        with _scratch_folder() as scratch:
+            try:
+                with _own_sigterm():
+                    _join(address, variables or {}) if address else _start(scratch)
+                yield not address
+            finally:
+                ray.shutdown()
+
+
+@contextlib.contextmanager
+def _own_sigterm() -> Iterator[None]:
+    """`ray.init` takes SIGTERM over for good, and would end the program without a word."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """For Ray's logs and sockets, whose paths must be short. Removes those of killed drivers."""
+    root = Path("/tmp" if os.name == "posix" else tempfile.gettempdir())
+    for mark in root.glob("oodsweep-*/held"):
+        with contextlib.suppress(OSError), FileLock(mark.parent / "lock").acquire(timeout=0):
+            shutil.rmtree(mark.parent)
+    scratch = Path(tempfile.mkdtemp(prefix="oodsweep-", dir=root))
+    try:
+        with FileLock(scratch / "lock"):
+            (scratch / "held").touch()
+            yield str(scratch)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _embedded_environment() -> dict[str, str]:
@@ -91,11 +148,37 @@ def _start(scratch: str) -> None:
             raise OodsweepError(f"Ray did not start: {error}") from error
 
 
-def _join(address: str) -> None:
+def check_address(address: str | None) -> None:
+    """Refuse at once what Ray would try for minutes."""
+    if address in (None, "auto"):
+        return
+    assert address is not None
+    host, _, port = address.rpartition(":")
+    if "://" in address or not host or not port.isdecimal():
+        raise InputError(
+            "--address takes `auto` or the head's HOST:PORT, on a node of the cluster. From "
+            "another machine, use `oodsweep submit` with the dashboard's URL."
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, OverflowError, UnicodeError) as error:
+        raise _unjoinable(address, error) from None
+
+
+def _join(address: str, variables: dict[str, str]) -> None:
     import ray
 
     try:
-        ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
+        ray.init(
+            address=address,
+            runtime_env={"env_vars": variables},
+            log_to_driver=False,
+            logging_level=logging.CRITICAL,
+        )
     except Exception as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"Cannot join the Ray cluster at {address}: {cause}") from error
+        raise _unjoinable(address, error) from error
+
+
+def _unjoinable(address: str, error: Exception) -> InputError:
+    where = redacted(address, address)
+    return InputError(f"Cannot join the Ray cluster at {where}: {first_line(error, address)}")

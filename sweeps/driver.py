@@ -1,15 +1,22 @@
 """Running or resuming a study, from its plan to its report."""
 
+import errno
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+from optuna.storages import BaseStorage
+
 from oodsweep.analysis.content import Content
-from oodsweep.core.store import write_atomically
+from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.core.manifest import OWN_STORE, Manifest
+from oodsweep.core.model_copies import share_model
+from oodsweep.core.store import StoreError, write_atomically
+from oodsweep.sweeps.backup import Backup
 from oodsweep.sweeps.cell_run import CellRun
-from oodsweep.sweeps.cluster import ray_cluster
-from oodsweep.sweeps.folder import RESOLVED_FILE, locked, open_store, store_location
-from oodsweep.sweeps.ledger import open_storage
+from oodsweep.sweeps.cluster import ray_cluster, worker_variables
+from oodsweep.sweeps.folder import FETCHED_FILE, RESOLVED_FILE, locked, store_location
+from oodsweep.sweeps.ledger import ledger_storage
 from oodsweep.sweeps.mirror import Mirror
 from oodsweep.sweeps.plan import Plan
 from oodsweep.sweeps.progress import Listener
@@ -27,52 +34,86 @@ def drive(
     *,
     address: str | None = None,
     store: str | None = None,
+    optuna: str | None = None,
+    mlflow: str | None = None,
     retry_failed: bool = False,
 ) -> Content:
-    with locked(folder):
-        driver = _Driver(plan, folder, listener, store_location(folder, store), retry_failed)
-        try:
-            driver.search_and_score(address)
-        finally:
-            driver.mirror.stop()
-        return driver.report()
+    try:
+        with locked(folder):
+            manifest = plan.manifest(store_location(folder, store))
+            backup = _enrol(folder, manifest, restore=not optuna)
+            mirror = Mirror(folder, manifest.name, backup.store, mlflow)
+            with ledger_storage(folder, optuna) as storage:
+                driver = _Driver(plan, manifest, backup, storage, mirror, listener, retry_failed)
+                try:
+                    driver.search_and_score(address)
+                finally:
+                    mirror.stop()
+            return driver.report()
+    except OSError as error:  # As from Ray's or Tune's own files.
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise OodsweepError(f"A disk is full: {error}. Free some space, then resume.") from None
 
 
 def execute(sweep: Sweep, tick: Callable[[], None], address: str | None) -> None:
-    with ray_cluster(address):
-        from oodsweep.sweeps.runner import run_jobs  # Ray reads its settings on import.
+    with ray_cluster(address, worker_variables(sweep.store.location)) as embedded:
+        from oodsweep.sweeps.reach import check_reach  # Ray reads its settings on import.
+        from oodsweep.sweeps.runner import run_jobs
 
+        if not embedded:
+            check_reach(sweep.store)
         run_jobs(sweep, tick)
+
+
+def _enrol(folder: Path, manifest: Manifest, *, restore: bool) -> Backup:
+    """Record the run in its store before any work, so that no other run's `clean` takes that."""
+    backup = Backup.of_run(folder, manifest)
+    try:
+        if restore:
+            backup.restore_ledger()
+        backup.save_manifest(manifest)
+    except StoreError as error:
+        raise error if manifest.store == OWN_STORE else InputError(str(error)) from None
+    (folder / FETCHED_FILE).unlink(missing_ok=True)
+    return backup
 
 
 class _Driver:
     def __init__(
-        self, plan: Plan, folder: Path, listener: Listener, location: str, retry_failed: bool
+        self,
+        plan: Plan,
+        manifest: Manifest,
+        backup: Backup,
+        storage: BaseStorage,
+        mirror: Mirror,
+        listener: Listener,
+        retry_failed: bool,
     ) -> None:
-        self.folder, self.listener = folder, listener
-        self.manifest = plan.manifest(location)
-        store = open_store(folder, location)
-        plan.prepare(store)
-        write_atomically(folder / RESOLVED_FILE, to_yaml(self.manifest.study).encode())
-        self.mirror = Mirror(folder, plan.study.name, store)
-        self.sweep = Sweep(plan.cells, open_storage(folder), store, retry_failed)
-        self.records = {cell.name: cell for cell in self.manifest.cells}
+        self.folder, self.manifest, self.models = backup.folder, manifest, plan.models
+        self.backup, self.mirror, self.listener = backup, mirror, listener
+        plan.prepare(backup.store)
+        write_atomically(self.folder / RESOLVED_FILE, to_yaml(manifest.study).encode())
+        self.sweep = Sweep(plan.cells, storage, backup.store, retry_failed)
+        self.records = {cell.name: cell for cell in manifest.cells}
         self.saved = 0.0
 
     def search_and_score(self, address: str | None) -> None:
         """Ray starts only if there is work for it."""
         self.sweep.on_change = self._note
         self.sweep.catch_up()
-        self._save()
+        self._save(back_up=True)
         if not self.sweep.flights:
             return
+        for model in self.models if address else []:
+            share_model(model, self.sweep.store)
         self.listener.begin(self.manifest, self.sweep.standing())
         self.sweep.on_change = self._announce
         try:
             execute(self.sweep, self._tick, address)
         finally:
             self.listener.end()
-            self._save()
+            self._save(back_up=True)
 
     def report(self) -> Content:
         from oodsweep.analysis.report import write_report
@@ -95,10 +136,13 @@ class _Driver:
 
     def _tick(self) -> None:
         if time.monotonic() - self.saved > SAVE_EVERY:
-            self._save()
+            self._save(back_up=self.backup.is_due)
             self.listener.progress(self.sweep.standing())
 
-    def _save(self) -> None:
+    def _save(self, *, back_up: bool) -> None:
         self.manifest = self.manifest.model_copy(update={"cells": list(self.records.values())})
         self.manifest.save(self.folder)
+        if back_up:
+            self.backup.save(self.manifest)
+            self.sweep.spared = self.backup.wanted_by_others()
         self.saved = time.monotonic()

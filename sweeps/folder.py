@@ -8,15 +8,23 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from oodsweep.core.errors import InputError
-from oodsweep.core.manifest import MANIFEST_FILE, Manifest
+from oodsweep.core.manifest import MANIFEST_FILE, OWN_STORE, Manifest
+from oodsweep.core.schema import key_of
 from oodsweep.core.store import Store
 
 LOCK_FILE = ".lock"
 RESOLVED_FILE = "study.resolved.yaml"
+FETCHED_FILE = ".fetched"
+"""Marks a folder that `fetch` made and nothing has run in, which `fetch` may thus replace."""
 
 
 def default_folder(study_name: str) -> Path:
     return Path("runs") / (re.sub(r"[^\w.-]+", "-", study_name).strip(".-")[:100] or "study")
+
+
+def run_name(folder: Path, study_name: str) -> str:
+    """Names a run in what runs share. The same command on a new machine gives the same name."""
+    return f"{default_folder(study_name).name}-{key_of(str(folder.resolve()))[:8]}"
 
 
 @contextlib.contextmanager
@@ -27,10 +35,7 @@ def locked(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=1)  # `is_running` holds it for a moment.
     except Timeout:
-        raise InputError(
-            f"Another oodsweep process is using {folder}. Watch it with `oodsweep status`, or "
-            "choose another --out."
-        ) from None
+        raise _in_use(folder) from None
     except OSError as error:
         raise InputError(f"Cannot use {folder} as a run folder: {error.strerror}.") from None
     try:
@@ -39,9 +44,17 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def is_running(folder: Path) -> bool:
+def require_idle(folder: Path) -> None:
+    """Refuse a second driver at once, without the seconds that planning takes."""
+    if is_running(folder, patience=1):
+        raise _in_use(folder)
+
+
+def is_running(folder: Path, patience: float = 0) -> bool:
     try:
-        with FileLock(folder / LOCK_FILE).acquire(timeout=0):
+        if not folder.is_dir():
+            return False
+        with FileLock(folder / LOCK_FILE).acquire(timeout=patience):
             return False
     except Timeout:
         return True
@@ -49,13 +62,32 @@ def is_running(folder: Path) -> bool:
         return False
 
 
+def check_store(given: str | None) -> None:
+    if given and "://" in given and re.search(r"://(.*:.*@|[^/]*@|.*\?)", given):
+        raise InputError(
+            "The store's URI is written to the run folder, so it cannot hold credentials or a "
+            "query. Give them in the environment, as AWS_ACCESS_KEY_ID and the like."
+        )
+
+
 def store_location(folder: Path, given: str | None) -> str:
     """How the manifest names the store: as given, or as before, or the folder's own."""
-    before = Manifest.load(folder).store if (folder / MANIFEST_FILE).exists() else "store"
-    if given is None:
+    before = Manifest.load(folder).store if (folder / MANIFEST_FILE).exists() else OWN_STORE
+    if not given:
         return before
-    return given if "://" in given else str(Path(given).expanduser().absolute())
+    check_store(given)
+    if "://" in given:
+        return given.rstrip("/")
+    path = Path(given).expanduser().absolute()
+    return OWN_STORE if path.resolve() == folder.resolve() / OWN_STORE else str(path)
 
 
 def open_store(folder: Path, location: str) -> Store:
     return Store(location if "://" in location else folder.absolute() / location)
+
+
+def _in_use(folder: Path) -> InputError:
+    return InputError(
+        f"Another oodsweep process is using {folder}. Watch it with `oodsweep status`, or "
+        "choose another --out."
+    )

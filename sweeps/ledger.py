@@ -2,16 +2,21 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 import optuna
+from optuna.exceptions import StorageInternalError, UpdateFinishedTrialError
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
+from sqlalchemy.exc import SQLAlchemyError
 
+from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.core.store import write_atomically
 from oodsweep.core.trials import TrialResult
+from oodsweep.sweeps.credentials import first_line, redacted
 from oodsweep.sweeps.sampler import direction, recorded_distribution
 from oodsweep.sweeps.space import Params, Search
 
@@ -36,9 +41,62 @@ def create_database(path: Path, create: Callable[[str], object]) -> None:
     partial.replace(path)
 
 
-def open_storage(folder: Path) -> BaseStorage:
+def open_storage(folder: Path) -> RDBStorage:
     create_database(folder / LEDGER_FILE, lambda url: RDBStorage(url).engine.dispose())
     return RDBStorage(sqlite_url(folder / LEDGER_FILE))
+
+
+@contextlib.contextmanager
+def ledger_storage(folder: Path, url: str | None = None) -> Iterator[BaseStorage]:
+    """The database at `url`, or else the folder's. Its faults in the block become one message."""
+    where = redacted(url, url) if url else folder / LEDGER_FILE
+    try:
+        storage = _connect(url) if url else open_storage(folder)
+        try:
+            yield storage
+        finally:
+            storage.remove_session()
+            storage.engine.dispose()
+    except UpdateFinishedTrialError:
+        raise OodsweepError(
+            f"Another process is running the same cells in the Optuna database {where}. Run "
+            "the same command again once it has finished."
+        ) from None
+    except (StorageInternalError, SQLAlchemyError, sqlite3.Error) as error:
+        advice = "" if url else " Is its disk full?"
+        raise OodsweepError(
+            f"Could not use the Optuna database {where}: {_cause(error, url)}.{advice} Finished "
+            "trials are kept: run the same command to resume."
+        ) from None
+
+
+def _connect(url: str) -> RDBStorage:
+    try:
+        # A server drops connections that idle through a long trial.
+        return RDBStorage(url, engine_kwargs={"pool_pre_ping": True})
+    except Exception as error:
+        cause = _cause(error, url)
+        if isinstance(error, ImportError) and url.startswith("postgresql:"):
+            cause = "it needs a driver. In oodsweep's folder, run: pip install '.[postgres]'"
+        raise InputError(f"Cannot open the Optuna database {redacted(url, url)}: {cause}") from None
+
+
+def _cause(error: BaseException, url: str | None) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return first_line(error, url).rstrip(".")
+
+
+def snapshot(folder: Path) -> bytes:
+    """The folder's ledger at one moment, as a SQLite file."""
+    with contextlib.closing(sqlite3.connect(folder / LEDGER_FILE)) as connection:
+        return connection.serialize()
+
+
+def restore_snapshot(folder: Path, content: bytes) -> None:
+    for suffix in ("wal", "shm"):
+        (folder / f"{LEDGER_FILE}-{suffix}").unlink(missing_ok=True)
+    write_atomically(folder / LEDGER_FILE, content)
 
 
 def scratch_copy(folder: Path, names: list[str]) -> BaseStorage:

@@ -1,32 +1,43 @@
 """Keeping MLflow up to date from a thread, so that the sweep neither waits for it nor needs it."""
 
-import queue
 import threading
 from collections.abc import Callable
 from pathlib import Path
 
 from oodsweep.analysis.run import Run
+from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import CellRecord
 from oodsweep.core.store import Store
+from oodsweep.sweeps.credentials import first_line
 from oodsweep.sweeps.tracking import Tracker
+
+LOOK_EVERY = 0.5
+RETRY_AFTER = 30.0
+"""Seconds, once MLflow has failed."""
+
+
+def check_server(url: str | None) -> None:
+    if url and not url.startswith(("http://", "https://")):
+        raise InputError("--mlflow takes the URL of a tracking server, such as http://host:5000.")
 
 
 class Mirror:
-    def __init__(self, folder: Path, name: str, store: Store) -> None:
-        self._open: Callable[[], Tracker] = lambda: Tracker(folder, name, store)
+    def __init__(self, folder: Path, name: str, store: Store, server: str | None = None) -> None:
+        self._open: Callable[[], Tracker] = lambda: Tracker(folder, name, store, server)
         self._tracker: Tracker | None = None
-        self._changed: queue.SimpleQueue[CellRecord | None] = queue.SimpleQueue()
+        self._changed: dict[str, CellRecord] = {}
+        self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="mlflow", daemon=True)
-        self._folder = folder
+        self._folder, self._server = folder, server
 
     def update(self, cell: CellRecord) -> None:
+        self._changed[cell.name] = cell
         if self._thread.ident is None:
             self._thread.start()
-        self._changed.put(cell)
 
     def stop(self) -> None:
+        self._stopping.set()
         if self._thread.is_alive():
-            self._changed.put(None)
             self._thread.join()
 
     def finish(self) -> str | None:
@@ -36,17 +47,23 @@ class Mirror:
             run = Run(self._folder)
             (self._tracker or self._open()).finish(run.manifest, _scores(run))
         except Exception as error:
-            cause = str(error).partition("\n")[0]
+            cause = first_line(error, self._server)[:300]
             return f"MLflow is not up to date, and will catch up on the next run: {cause}"
         return None
 
     def _follow(self) -> None:
-        try:
-            self._tracker = self._open()
-            while (cell := self._changed.get()) is not None:
+        while not self._stopping.is_set():
+            if not self._changed:
+                self._stopping.wait(LOOK_EVERY)
+                continue
+            name, cell = self._changed.popitem()
+            try:
+                self._tracker = self._tracker or self._open()
                 self._tracker.add_trials(cell)
-        except Exception:  # `finish` tries again, and reports what it meets.
-            self._tracker = None
+            except Exception:  # `finish` tries again, and reports what it meets.
+                self._tracker = None  # It may not know of a run that it has just made.
+                self._changed.setdefault(name, cell)
+                self._stopping.wait(RETRY_AFTER)
 
 
 def _scores(run: Run) -> dict[str, dict[str, float]]:

@@ -45,7 +45,7 @@ class Plan:
             )
             for name, rows in corpus.splits.items()
         }
-        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        versions = {name: _version(name) for name in _PACKAGES}
         return Manifest(
             name=study.name,
             kind=study.kind,
@@ -99,6 +99,13 @@ def make_plan(study: Study, *, partial: bool = False) -> Plan:
     return Plan(
         study, corpus, list(refs.values()), cells, list(dict.fromkeys(map(str, unreachable)))
     )
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:  # A job can bring oodsweep's code with it.
+        return "not installed"
 
 
 def _check_size(study: Study) -> None:

@@ -17,6 +17,8 @@ from oodsweep.sweeps.progress import Standing
 
 MAX_CRASHES = 3
 """How often a job's worker may die before the job counts as failed."""
+HEADWAY = 0.05
+"""The count starts again if a job has got further by this share, as it does from checkpoints."""
 
 
 @dataclass
@@ -36,8 +38,11 @@ class Sweep:
         self.runs = [CellRun(cell, storage, store, retry_failed) for cell in cells]
         self.flights: dict[str, Flight] = {}
         self.on_change: Callable[[CellRun], None] = lambda run: None
+        self.spared: set[str] = set()
+        """Trials whose weights other runs of the same store want."""
         self._held: defaultdict[int, deque[Job]] = defaultdict(deque)
         self._crashes: Counter[str] = Counter()
+        self._reached: dict[str, float] = {}
         self._dropped: set[str] = set()
         self._ready = [self._priority(number) for number in range(len(cells))]
         heapq.heapify(self._ready)
@@ -77,9 +82,11 @@ class Sweep:
 
     def crash(self, key: str, cause: str) -> None:
         """A job's worker died, which is seldom the job's fault."""
+        flight = self.flights[key]
+        if flight.progress > self._reached.get(key, 0.0) + HEADWAY:
+            self._reached[key], self._crashes[key] = flight.progress, 0
         self._crashes[key] += 1
         if self._crashes[key] < MAX_CRASHES:
-            flight = self.flights[key]
             flight.progress = 0.0
             self._held[flight.cells[0]].append(flight.job)
             heapq.heappush(self._ready, self._priority(flight.cells[0]))
@@ -106,6 +113,7 @@ class Sweep:
         """Delete the weights of a cell's trials, apart from any that is some cell's best."""
         attempts = run.search.attempts.values() if run.search else []
         losers = {attempt.key for attempt in attempts if attempt.result} - self._dropped
+        losers -= self.spared
         losers -= {r.search.best.key for r in self.runs if r.search and r.search.best}
         for key in losers:
             snapshots = self.store.read_record(snapshots_file(key), Snapshots) or Snapshots()

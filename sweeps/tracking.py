@@ -4,10 +4,12 @@ It holds nothing that the manifest and the store do not, so it can be deleted an
 are found by a tag, and values are logged with the trial's own times, so repeating is harmless.
 """
 
+import contextlib
 import logging
 import os
 import re
 import shutil
+import sqlite3
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,32 +18,50 @@ from typing import Any
 from oodsweep.core.manifest import CellRecord, Manifest, TrialRecord
 from oodsweep.core.store import Store
 from oodsweep.core.trials import TrialResult, result_file
+from oodsweep.sweeps.folder import run_name
 from oodsweep.sweeps.ledger import create_database, sqlite_url
 
 MIRROR_FILE = "mlflow.db"
 ARTIFACTS = "mlflow-artifacts"
 KEY_TAG = "oodsweep.key"
+RUN_TAG = "oodsweep.run"
+REPORT_KEY = "report"
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 """Without these MLflow contacts outside addresses."""
 
+_DEFAULTS = {
+    "MLFLOW_CONFIGURE_LOGGING": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # The mirror tries again by itself. MLflow would take minutes, and could make a run twice.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+}
 _RUN_STATUS = {"complete": "FINISHED", "done": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 
 
 class Tracker:
-    def __init__(self, folder: Path, name: str, store: Store) -> None:
+    """Writes to the tracking server at `server`, or else to the run folder's own database."""
+
+    def __init__(self, folder: Path, name: str, store: Store, server: str | None = None) -> None:
         os.environ.update(QUIET)
-        os.environ.setdefault("MLFLOW_CONFIGURE_LOGGING", "false")
+        for variable, value in _DEFAULTS.items():
+            os.environ.setdefault(variable, value)
         for noisy in ("mlflow", "alembic"):
             logging.getLogger(noisy).setLevel(logging.ERROR)
         from mlflow import MlflowClient
 
-        self.folder, self.store = folder, store
-        create_database(folder / MIRROR_FILE, _create_schema)
-        self.client = MlflowClient(sqlite_url(folder / MIRROR_FILE))
+        self.folder, self.store, self.server = folder, store, server
+        # On a server, other run folders may have experiments of the same name.
+        self.scope = {RUN_TAG: run_name(folder, name)} if server else {}
+        location = None if server else (folder / ARTIFACTS).absolute().as_uri()
+        if location:
+            create_database(folder / MIRROR_FILE, _create_schema)
+            _relocate(folder / MIRROR_FILE, location)
+        self.client = MlflowClient(server or sqlite_url(folder / MIRROR_FILE))
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
             tags = {"mlflow.experimentKind": "custom_model_development"}  # Opens the runs view.
-            location = (folder / ARTIFACTS).absolute().as_uri()
             self.experiment = self.client.create_experiment(name, location, tags)
         else:
             self.experiment = experiment.experiment_id
@@ -60,7 +80,7 @@ class Tracker:
 
     def finish(self, manifest: Manifest, scores: Mapping[str, Mapping[str, float]]) -> None:
         """Give each cell its winner, scores and report, and leave no run open."""
-        current = set()
+        current = {REPORT_KEY}
         for cell in manifest.cells:
             self.add_trials(cell)
             current |= {cell.name, *(_trial_key(cell, trial) for trial in cell.trials)}
@@ -71,6 +91,8 @@ class Tracker:
                 self._tag(run, {"current": "false", "winner": "false"})
                 if run.info.status == "RUNNING":
                     self.client.set_terminated(run.info.run_id, "KILLED")
+        if self.server:
+            self._upload_report()
 
     def _finish_cell(self, cell: CellRecord, scores: Mapping[str, float]) -> None:
         run = self._parent(cell)
@@ -82,10 +104,13 @@ class Tracker:
         changed = [(k, v, now, 0) for k, v in values.items() if run.data.metrics.get(k) != v]
         self._log(run, metrics=changed)
         self._tag(run, {"current": "true"} | ({"error": cell.error} if cell.error else {}))
+        if not cell.error and "error" in run.data.tags:
+            self.client.delete_tag(run.info.run_id, "error")
         for trial in cell.trials:
             if child := self.runs.get(_trial_key(cell, trial)):
                 self._tag(child, {"current": "true", "winner": str(trial is best).lower()})
-        self._attach_report(run)
+        if not self.server:
+            self._attach_report(run)
         if run.info.status != (status := _RUN_STATUS.get(cell.state, "KILLED")):
             self.client.set_terminated(run.info.run_id, status)
 
@@ -115,7 +140,7 @@ class Tracker:
     def _run(self, key: str, name: str, tags: dict[str, str], started: float) -> Any:
         if key not in self.runs:
             tags = {name: text[:5000] for name, text in tags.items()}
-            tags |= {KEY_TAG: key, "current": "true", "winner": "false"}
+            tags |= {KEY_TAG: key, "current": "true", "winner": "false"} | self.scope
             self.runs[key] = self.client.create_run(
                 self.experiment, int(1000 * started), tags, name
             )
@@ -149,10 +174,20 @@ class Tracker:
             except OSError:
                 shutil.copyfile(file, link)
 
+    def _upload_report(self) -> None:
+        """In a run of its own, since a server would keep a copy for every cell."""
+        run = self._run(REPORT_KEY, "report", {"level": "report"}, time.time())
+        self.client.log_artifact(run.info.run_id, str(self.folder / "report.html"))
+        for file in self.folder.glob("figures/*.png"):
+            self.client.log_artifact(run.info.run_id, str(file), "figures")
+        self.client.set_terminated(run.info.run_id)
+
     def _existing(self) -> Iterator[Any]:
-        token = None
+        token, ours = None, "".join(f"tags.`{tag}` = '{text}'" for tag, text in self.scope.items())
         while True:
-            page = self.client.search_runs([self.experiment], max_results=5000, page_token=token)
+            page = self.client.search_runs(
+                [self.experiment], ours, max_results=5000, page_token=token
+            )
             yield from page
             if not (token := page.token):
                 return
@@ -164,6 +199,23 @@ def _create_schema(url: str) -> None:
     engine = create_sqlalchemy_engine(url)
     _initialize_tables(engine)
     engine.dispose()
+
+
+def _relocate(database: Path, location: str) -> None:
+    """MLflow keeps absolute paths to artefacts, which a moved or downloaded folder breaks."""
+    with contextlib.closing(sqlite3.connect(database)) as connection, connection:
+        values = {"location": location, "name": ARTIFACTS}
+        connection.execute(
+            "UPDATE experiments SET artifact_location = :location "
+            "WHERE artifact_location LIKE 'file:%/' || :name AND artifact_location != :location",
+            values,
+        )
+        here = ":location || '/' || run_uuid || '/artifacts'"
+        connection.execute(
+            f"UPDATE runs SET artifact_uri = {here} "
+            f"WHERE artifact_uri LIKE 'file:%/' || :name || '/%' AND artifact_uri != {here}",
+            values,
+        )
 
 
 def _trial_key(cell: CellRecord, trial: TrialRecord) -> str:

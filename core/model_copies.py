@@ -1,0 +1,78 @@
+"""Local models on other nodes: the driver copies a folder to the store, and workers fetch it."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+from oodsweep.core.recipe import ModelRef
+from oodsweep.core.schema import key_of
+from oodsweep.core.store import Store, StoreError
+
+STORE_VARIABLE = "OODSWEEP_MODEL_STORE"
+"""Set on a cluster's workers: the store that holds the copies."""
+
+_SUFFIXES = {".json", ".safetensors", ".bin", ".txt", ".model", ".codes", ".spm", ".tiktoken"}
+
+
+def model_files(folder: Path) -> list[Path]:
+    """The files of a local model that loading it can read."""
+    return sorted(file for file in folder.iterdir() if file.is_file() and file.suffix in _SUFFIXES)
+
+
+def folder_revision(folder: Path) -> str:
+    return key_of([_hash(file) for file in model_files(folder)])
+
+
+def copy_folder(revision: str) -> str:
+    return f"models/{revision}"
+
+
+def share_model(model: ModelRef, store: Store) -> None:
+    """Copy a local model to the store. Workers fetch a hub model from the hub."""
+    if Path(model.source).is_absolute():
+        for file in model_files(Path(model.source)):
+            if not store.exists(name := f"{copy_folder(model.revision)}/{file.name}"):
+                store.upload(name, file)
+
+
+def source_here(model: ModelRef) -> str:
+    """What this process loads the model from: its hub id, its folder, or a copy of that."""
+    location = os.environ.get(STORE_VARIABLE)
+    if location and Path(model.source).is_absolute():
+        return str(_checked_folder(model, location))
+    return model.source
+
+
+@cache
+def _checked_folder(model: ModelRef, location: str) -> Path:
+    """Goes by content, since another node may hold another model under the same path."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    copy = caches / "oodsweep" / copy_folder(model.revision)
+    for folder in (Path(model.source), copy):
+        with contextlib.suppress(OSError):
+            if folder_revision(folder) == model.revision:
+                return folder
+    try:
+        copy.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
+            _download(model, Store(location), Path(scratch))
+            for file in Path(scratch).iterdir():
+                file.replace(copy / file.name)
+    except OSError as error:
+        raise StoreError(f"Could not copy a model to {copy}: {error.strerror}.") from error
+    return copy
+
+
+def _download(model: ModelRef, store: Store, folder: Path) -> None:
+    for name in store.sizes(copy_folder(model.revision)):
+        store.download(name, folder / PurePosixPath(name).name)
+    if folder_revision(folder) != model.revision:
+        raise store.unseen(f"a whole copy of the model {model.source}")
+
+
+def _hash(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -1,0 +1,55 @@
+"""Making a run folder from a store alone, as when the cluster that filled it is gone."""
+
+from pathlib import Path
+
+from oodsweep.analysis.content import Content
+from oodsweep.analysis.report import write_report
+from oodsweep.core.errors import InputError, suggest
+from oodsweep.core.manifest import MANIFEST_FILE, Manifest
+from oodsweep.core.store import Store, StoreError, write_atomically
+from oodsweep.sweeps.backup import Backup, stored_runs
+from oodsweep.sweeps.folder import FETCHED_FILE, RESOLVED_FILE, locked, open_store, store_location
+from oodsweep.sweeps.ledger import LEDGER_FILE
+from oodsweep.sweeps.mirror import Mirror
+from oodsweep.sweeps.study_file import to_yaml
+
+
+def fetch(store: str, folder: Path, run: str | None = None) -> Content:
+    """Write the run's report, tables and databases. Its stored work stays where it is."""
+    location = store_location(folder, store)
+    opened = open_store(folder, location)
+    backup = Backup(folder, opened, _chosen(opened, run))
+    manifest = backup.manifest().model_copy(update={"store": location})
+    with locked(folder):
+        _check_replaceable(folder, backup.name)
+        write_atomically(folder / FETCHED_FILE, backup.name.encode())
+        (folder / LEDGER_FILE).unlink(missing_ok=True)
+        backup.restore_ledger()
+        write_atomically(folder / RESOLVED_FILE, to_yaml(manifest.study).encode())
+        manifest.save(folder)
+        content = write_report(folder)
+        content.warnings += filter(None, [Mirror(folder, manifest.name, opened).finish()])
+        return content
+
+
+def _check_replaceable(folder: Path, name: str) -> None:
+    """Only an earlier fetch of the same run, in which nothing has been run since, may go."""
+    mark = folder / FETCHED_FILE
+    if (folder / MANIFEST_FILE).exists() and not (mark.exists() and mark.read_text() == name):
+        raise InputError(
+            f"{folder} holds another run, of '{Manifest.load(folder).name}'. Choose another --out."
+        )
+
+
+def _chosen(store: Store, run: str | None) -> str:
+    try:
+        names = stored_runs(store)
+    except StoreError as error:
+        raise InputError(str(error)) from None
+    if not names:
+        raise InputError(f"There is no run in the store {store.location}.")
+    if run is None and len(names) > 1:
+        raise InputError(f"The store holds several runs. Give --run one of: {', '.join(names)}.")
+    if run is not None and run not in names:
+        raise InputError(f"The store has no run '{run}'. {suggest(run, names)}")
+    return run or names[0]
