@@ -19,6 +19,7 @@ class UnreachableError(InputError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else lists them all."""
     names = list(known)
-    if close := difflib.get_close_matches(word, names, n=1):
-        return f"Did you mean '{close[0]}'?"
+    if close := difflib.get_close_matches(word, names):
+        swapped = [name for name in close if sorted(name) == sorted(word)]
+        return f"Did you mean '{(swapped or close)[0]}'?"
     return f"Choose from: {', '.join(names)}."
