@@ -23,7 +23,9 @@ def to_csv(frame: pd.DataFrame) -> bytes:
     return text.getvalue().encode(errors="replace")
 
 
+def inert(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
 def _field(value: Any) -> str:
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
-        return f"'{value}"
-    return exact(value)
+    return inert(value) if isinstance(value, str) else exact(value)

@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.sampling import split_off
-from oodsweep.core.data.table import Remarks
 from oodsweep.core.errors import InputError
 
 _SENTENCE_END = re.compile(r"(?<=[a-z)][.?])\s+(?=[A-Z])")

@@ -10,7 +10,8 @@ from typing import Any
 
 from oodsweep.core.data.formats.arrow import dataset_table, read_parquet
 from oodsweep.core.data.hub_access import fetching
-from oodsweep.core.data.table import Remarks, Table
+from oodsweep.core.data.remarks import Remarks
+from oodsweep.core.data.table import Table
 from oodsweep.core.schema import key_of
 
 

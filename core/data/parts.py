@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from oodsweep.core.data.names import SPLIT_NAMES, counted, label_name, listed
-from oodsweep.core.data.table import Remarks, Table
+from oodsweep.core.data.remarks import Remarks
+from oodsweep.core.data.table import Table
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Part:
         elif column := self._split_column(table):
             values = [label_name(cell) for cell in table.columns[column]]
             present = [name for name in dict.fromkeys(values) if name]
-            wanted = [*self.choose(present, f"value of '{column}'", Remarks(remarks.subject))]
+            wanted = [*self.choose(present, f"value of '{column}'", Remarks(remarks.title))]
         else:
             return table
         rows = [row for row, name in enumerate(values) if name in wanted]

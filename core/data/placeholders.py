@@ -6,8 +6,8 @@ from statistics import median_high
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import renamed
 from oodsweep.core.data.names import MISSING_VALUES, counted, is_number, listed
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Remarks
 
 
 def without_placeholders(examples: Examples, spec: DataSpec, remarks: Remarks) -> Examples:
@@ -21,8 +21,8 @@ def without_placeholders(examples: Examples, spec: DataSpec, remarks: Remarks) -
     ]
     for mark in marks:
         remarks.note(
-            f"'{mark}' means no label in {counted(counts.pop(mark), 'row')}; if it is a class, "
-            "list it in `labels`."
+            f"'{mark}' means no label in {counted(counts.pop(mark), 'row')} (if it is a class, "
+            "list it in `labels`)."
         )
     if counts and not spec.labels:
         _warn_of_doubts(counts, confirmed, remarks)

@@ -5,8 +5,9 @@ import re
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import renamed
 from oodsweep.core.data.names import bare, counted, listed
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.sampling import DATA_SEED, shuffled
-from oodsweep.core.data.table import Remarks, Table
+from oodsweep.core.data.table import Table
 
 AMAZON_SIZES = {"train": 25_000, "dev": 10_000, "test": 10_000}
 _STARS = {"1": "negative", "2": "negative", "3": None, "4": "positive", "5": "positive"}

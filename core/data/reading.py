@@ -11,8 +11,9 @@ from oodsweep.core.data.formats.folders import read_paths
 from oodsweep.core.data.names import counted, label_name, listed
 from oodsweep.core.data.placeholders import without_placeholders
 from oodsweep.core.data.questions import answer_column, read_answers
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec, Task
-from oodsweep.core.data.table import Remarks, Table
+from oodsweep.core.data.table import Table
 
 MAX_TEXT_CHARACTERS = 5_000_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -25,7 +26,7 @@ def read_examples(path: str, spec: DataSpec) -> tuple[Examples, list[str]]:
     """
     remarks = Remarks()
     tables = read_paths((path,), None, spec, remarks)
-    examples = to_examples(tables, spec, None, remarks.about(path))
+    examples = to_examples(tables, spec, None, remarks)
     if empty := examples.text.count(""):
         remarks.note(f"{counted(empty, 'row')} without text; a study drops such rows.")
     return examples, remarks.warnings + remarks.notes
@@ -40,7 +41,7 @@ def to_examples(
             table.remarks.warn("no rows.")
     parts = [_examples(table, spec, task) for table in tables if len(table)]
     if not parts:
-        raise remarks.error("no rows.")
+        raise (tables[0].remarks if len(tables) == 1 else remarks).error("no rows.")
     return without_placeholders(concatenate(parts, remarks), spec, remarks)
 
 
@@ -59,36 +60,42 @@ def concatenate(parts: list[Examples], remarks: Remarks) -> Examples:
     return Examples(**columns)
 
 
+def texts_of(table: Table, texts: list[str], pair: str | None, *, questions: bool) -> Examples:
+    """The texts of these columns, cleaned as for training."""
+    cleaned = [[_clean(text) for text in _strings(table, column)] for column in texts]
+    seconds = _strings(table, pair) if pair else None
+    return Examples(
+        [" ".join(filter(None, row)) for row in zip(*cleaned, strict=True)],
+        # A context stays as it is, so that offsets into it hold.
+        seconds if questions or seconds is None else [_clean(text) for text in seconds],
+    )
+
+
 def _examples(table: Table, spec: DataSpec, task: Task | None) -> Examples:
     remarks = table.remarks
     texts, pair = text_columns(table, spec)
     chosen = [f"text from {listed(texts)}", *([f"pair from '{pair}'"] if pair else [])]
-    cleaned = [[_clean(text) for text in _strings(table, column)] for column in texts]
-    columns: dict[str, Any] = {
-        "text": [" ".join(filter(None, row)) for row in zip(*cleaned, strict=True)]
-    }
-    if task == "qa" or (task is None and pair and not spec.label and answer_column(table)):
+    asks = task == "qa" or bool(task is None and pair and not spec.label and answer_column(table))
+    read = texts_of(table, texts, pair, questions=asks)
+    columns: dict[str, Any] = {"text": read.text, "pair": read.pair}
+    if asks:
         answers = table.find(spec.label, "label") if spec.label else answer_column(table)
         if pair is None or answers is None:
             raise remarks.error(
                 "question answering needs a question, a context and answers, but the columns are "
                 f"{listed(table.columns)}. Set `text`, `pair` and `label` to those three."
             )
-        # A context stays as it is, so that offsets into it hold.
-        columns["pair"] = _strings(table, pair)
         columns["answers"], columns["span"] = read_answers(table, answers, columns["pair"])
         chosen.append(f"answers from '{answers}'")
-    else:
-        if pair:
-            columns["pair"] = [_clean(text) for text in _strings(table, pair)]
-        if label := _label_column(table, spec, task, [*texts, pair]):
-            columns["label"] = _names(table, label)
-            chosen.append(f"label from '{label}'")
+    elif label := _label_column(table, spec, task, [*texts, pair]):
+        columns["label"] = _names(table, label)
+        chosen.append(f"label from '{label}'")
     groups = [table.find(spec.group, "group")] if spec.group else table.named(["heuristic"])
     if groups:
         columns["group"] = [name or "none" for name in _names(table, groups[0])]
         chosen.append(f"group from '{groups[0]}'")
-    remarks.note(f"{counted(len(table), 'row')}, {', '.join(chosen)}.")
+    obvious = task and chosen in (["text from 'text'"], ["text from 'text'", "label from 'label'"])
+    remarks.note_rows(len(table), "" if obvious else ", ".join(chosen))
     return Examples(**columns)
 
 
@@ -119,7 +126,7 @@ def _label_column(
 
 def _strings(table: Table, column: str) -> list[str]:
     texts = []
-    for row, value in enumerate(table.columns[column], 1):
+    for row, value in enumerate(table.columns[column], table.rows_before + 1):
         if isinstance(value, list | dict | bytes):
             raise table.remarks.error(
                 f"'{column}' of row {row:,} is not a text: {str(value)[:40]}. Set `text`."

@@ -8,10 +8,10 @@ from oodsweep.core.data.audit import duplicates
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import class_names, renamed
 from oodsweep.core.data.names import counted, label_name, listed
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.sampling import limited, split_off
 from oodsweep.core.data.sources import Readers, split_readers
 from oodsweep.core.data.spec import DataSpec, Task
-from oodsweep.core.data.table import Remarks
 from oodsweep.core.errors import InputError
 
 _HELD_OUT = {"test": "held_out", "dev": "held_out_dev"}
@@ -57,7 +57,7 @@ def load_set(name: str, spec: DataSpec, *, task: Task, as_id: bool, as_ood: bool
         splits[split] = _finished(split, examples, spec, remarks.about(f"{name} {split}"))
     if as_id and task == "classification" and len(classes := class_names(splits["train"])) < 2:
         raise remarks.error(f"train has only the class {listed(classes)}.")
-    return DataSet(splits, *(list(dict.fromkeys(x)) for x in (remarks.notes, remarks.warnings)))
+    return DataSet(splits, remarks.notes, remarks.warnings)
 
 
 def _needed(
@@ -162,7 +162,7 @@ def _finished(split: str, examples: Examples, spec: DataSpec, remarks: Remarks) 
             say = remarks.warn if lost > len(examples) / 20 else remarks.note
             say(f"kept {counted(lost, 'question')} {why}.")
     if repeats := duplicates(examples):
-        remarks.note(f"kept {counted(repeats, 'row')} with the same text as an earlier one.")
+        remarks.note(f"{counted(repeats, 'duplicate')} kept.")
     if split == "train" and examples.label and len(examples) >= 50:
         singles = sum(count == 1 for count in Counter(examples.label).values())
         if singles > len(examples) / 2:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from oodsweep.core.data import hub
@@ -14,8 +14,9 @@ from oodsweep.core.data.formats.folders import read_paths
 from oodsweep.core.data.labels import class_names, renamed
 from oodsweep.core.data.names import SPLIT_NAMES, is_number, listed
 from oodsweep.core.data.reading import concatenate, to_examples
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec, Task
-from oodsweep.core.data.table import Remarks, Table
+from oodsweep.core.data.table import Table
 from oodsweep.core.errors import UnreachableError, suggest
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -44,6 +45,7 @@ def split_readers(spec: DataSpec, task: Task, remarks: Remarks) -> Readers:
         readers = source.from_any_hub_set()
     if entry.divide:
         readers = _ready(entry.divide({split: read() for split, read in readers.items()}, remarks))
+    readers = {split: cache(read) for split, read in readers.items()}
     joined = [split for split in entry.ood if split in readers]
     if (
         "ood" not in readers
@@ -125,8 +127,7 @@ class _Source:
         return {split: partial(read, split, name) for split, name in names.items()}
 
     def _about(self, split: str, *origin: str) -> Remarks:
-        where = f" ({', '.join(origin)})" if origin else ""
-        return self.remarks.about(f"{self.remarks.subject} {split}{where}")
+        return self.remarks.about(f"{self.remarks.subject} {split}").in_file(", ".join(origin))
 
     def _prepared(self, tables: list[Table], split: str) -> Examples:
         entry, spec = self.entry, self.spec

@@ -1,38 +1,13 @@
-"""What every format is read into, and what is said about it on the way."""
+"""What every format is read into."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 from oodsweep.core.data.names import bare, listed
-from oodsweep.core.errors import InputError
+from oodsweep.core.data.remarks import Remarks
 
 MAX_COLUMNS = 2_000
-
-
-@dataclass
-class Remarks:
-    """Choices made and rows dropped (notes), and what may be wrong (warnings)."""
-
-    subject: str = ""
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-    def about(self, subject: str) -> "Remarks":
-        """Remarks that go into the same lists under another subject."""
-        return replace(self, subject=subject)
-
-    def note(self, sentence: str) -> None:
-        self.notes.append(self._sentence(sentence))
-
-    def warn(self, sentence: str) -> None:
-        self.warnings.append(self._sentence(sentence))
-
-    def error(self, sentence: str) -> InputError:
-        return InputError(self._sentence(sentence))
-
-    def _sentence(self, sentence: str) -> str:
-        return f"{self.subject}: {sentence}" if self.subject else sentence
 
 
 @dataclass(frozen=True)
@@ -41,6 +16,8 @@ class Table:
 
     columns: dict[str, list[Any]]
     remarks: Remarks
+    rows_before: int = 0
+    """In the file, if this is one part of it."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), []))

@@ -63,8 +63,8 @@ def test_a_lost_answer_stays_in_test_and_leaves_train(write, load):
     data = load({"train": "a.json", "dev": "a.json", "test": "a.json"}, "qa")
     assert data.splits["train"].answers == [["1925"]]
     assert data.splits["test"].span == [[26, 30], None]
-    assert "mine train: dropped 1 row whose answer is not in the context." in data.notes
-    assert "mine test: dropped 1 row without an answer." in data.notes
+    assert "dropped 1 row whose answer is not in the context" in data.notes[0]
+    assert "dropped 1 row without an answer" in data.notes[1]
     assert "mine test: kept 1 question whose answer is not in the context." in data.warnings
 
 

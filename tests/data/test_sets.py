@@ -50,7 +50,9 @@ def test_only_needed_splits_are_read(load, files):
 def test_renames_drop_and_count_the_rest(load, files):
     data = load({**files, "labels": {"A": "Good", "b": "bad"}}, role="ood")
     assert Counter(data.splits["test"].label) == {"good": 20, "bad": 20}
-    assert "mine test: dropped 20 rows labelled 'c', which `labels` does not list." in data.notes
+    assert data.notes == [
+        "mine test (test.csv): 60 rows; dropped 20 rows labelled 'c', which `labels` does not list."
+    ]
     assert not data.warnings
     misspelt = load({**files, "labels": ["a", "b", "cc"]}, role="ood")
     assert "no row has 'cc'" in misspelt.warnings[0]
@@ -60,8 +62,8 @@ def test_classification_drops_unlabelled_rows_and_detection_keeps_them(write, lo
     write("a.csv", "text,label\none,a\ntwo,-\nthree,\n,b\nfive,b\n")
     classified = load({"test": "a.csv"}, role="ood")
     assert classified.splits["test"].text == ["one", "five"]
-    assert "mine test: dropped 1 row without text." in classified.notes
-    assert "mine test: dropped 2 rows without a label." in classified.notes
+    assert "dropped 1 row without text" in classified.notes[0]
+    assert "dropped 2 rows without a label" in classified.notes[0]
     detected = load({"test": "a.csv"}, "detection", "ood")
     assert detected.splits["test"].label == ["a", None, None, "b"]
 

@@ -1,33 +1,42 @@
 """Parquet files and the data sets of the `datasets` library."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from oodsweep.core.data.formats.chunks import MOST_ROWS, joined
 from oodsweep.core.data.formats.records import records_table
 from oodsweep.core.data.parts import Part
-from oodsweep.core.data.table import Remarks, Table
+from oodsweep.core.data.remarks import Remarks
+from oodsweep.core.data.table import Table
 
 # MRQA's token lists are most of its size, and no use here.
 _UNUSED = {"context_tokens", "question_tokens", "__index_level_0__"}
 
 
 def read_parquet(content: bytes, remarks: Remarks) -> Table:
+    return joined(parquet_chunks(content, remarks), remarks)
+
+
+def parquet_chunks(source: bytes | Path, remarks: Remarks) -> Iterator[Table]:
     import pyarrow
     import pyarrow.parquet
 
+    opened = pyarrow.BufferReader(source) if isinstance(source, bytes) else source
     try:
-        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read()
+        with pyarrow.parquet.ParquetFile(opened, buffer_size=2**20, pre_buffer=False) as file:
+            recorded = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+            classes = {
+                column: feature["names"]
+                for column, feature in recorded.get("info", {}).get("features", {}).items()
+                if isinstance(feature, dict) and "names" in feature
+            }
+            yield _table(file.schema_arrow.empty_table(), classes, remarks)
+            for batch in file.iter_batches(MOST_ROWS, use_threads=False):
+                yield _table(batch, classes, remarks)
     except (pyarrow.ArrowException, OSError) as error:
         raise remarks.error(f"the Parquet file cannot be read: {error}") from None
-    recorded = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
-    features = recorded.get("info", {}).get("features", {})
-    classes = {
-        column: feature["names"]
-        for column, feature in features.items()
-        if isinstance(feature, dict) and "names" in feature
-    }
-    return _table(table, classes, remarks)
 
 
 def is_saved_dataset(folder: Path) -> bool:

@@ -6,14 +6,18 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from oodsweep.core.data.table import Remarks
+from oodsweep.core.data.formats.text import Text
+from oodsweep.core.data.remarks import Remarks
 
 MAX_FILE_BYTES = 4 * 2**30
+BLOCK_BYTES = 2**20
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
+Blocks = Callable[[], Iterable[bytes]]
 
 _OPENERS: dict[bytes, Callable[..., Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -32,42 +36,88 @@ _CONTROL = re.compile(rb"[\x00-\x07\x0e-\x19]")
 _STRAY = re.compile("[\udc80-\udcff]")
 
 
-def read_bytes(path: Path, remarks: Remarks) -> bytes:
+def byte_blocks(path: Path, remarks: Remarks) -> Iterator[bytes]:
     """The content of a file, decompressed."""
     try:
         with path.open("rb") as file:
             start = file.peek(10)
             opener = next((use for magic, use in _OPENERS.items() if re.match(magic, start)), None)
             stream = opener(file) if opener else file
-            blocks, size = [], path.stat().st_size if opener is None else 0
-            while size <= MAX_FILE_BYTES and (block := stream.read(2**22)):
-                blocks.append(block)
-                size += len(block) if opener else 0
+            while block := stream.read(BLOCK_BYTES):
+                yield block
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise remarks.error(f"the file cannot be read: {error}.") from None
-    if size > MAX_FILE_BYTES:
-        raise remarks.error(f"the file holds more than {MAX_FILE_BYTES:,} bytes. Split it.")
+
+
+def read_bytes(path: Path, remarks: Remarks) -> bytes:
+    blocks, size = [], 0
+    for block in byte_blocks(path, remarks):
+        blocks.append(block)
+        size += len(block)
+        if max(size, path.stat().st_size) > MAX_FILE_BYTES:
+            raise remarks.error(f"the file holds more than {MAX_FILE_BYTES:,} bytes. Split it.")
     return b"".join(blocks)
 
 
 def decode(content: bytes, encoding: str | None, remarks: Remarks) -> str:
+    return "".join(decode_blocks(lambda: [content], encoding, remarks).pieces())
+
+
+def decode_blocks(blocks: Blocks, encoding: str | None, remarks: Remarks) -> Text:
     """The text, in the given encoding or else in Unicode or Windows-1252."""
-    encoding = encoding or _wide_encoding(content)
+    start = next(iter(blocks()), b"")[:4096]
+    encoding = _known(encoding, start, remarks) if encoding else _wide_encoding(start)
+    codec, errors = encoding or "utf-8", "strict"
     try:
-        text = content.decode(encoding or "utf-8")
-    except LookupError:
-        raise remarks.error(f"`encoding` '{encoding}' is not a known encoding.") from None
+        damaged = sum("\0" in piece for piece in _decoded(blocks, codec, errors))
     except UnicodeDecodeError as error:
         if encoding:
             raise remarks.error(
                 f"byte {error.start:,} is not valid {encoding}. Set `encoding` to the right one."
             ) from None
-        text = content.decode("latin-1") if _is_binary(content) else _western(content, remarks)
-    if _is_binary(text[:4096].encode(errors="replace")):
+        codec = "latin-1" if _is_binary(start) else _western(blocks, remarks)
+        errors, damaged = "surrogateescape", any(b"\0" in block for block in blocks())
+    if _is_binary(next(_decoded(blocks, codec, errors))[:4096].encode(errors="replace")):
         raise remarks.error("this is not a text file. Save it as CSV, JSON Lines, xlsx or Parquet.")
-    if "\0" in text:
+    if damaged:
         remarks.warn("NUL characters are removed; the file may be damaged.")
-    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\0", "")
+
+    def pieces() -> Iterator[str]:
+        decoded = filter(None, _decoded(blocks, codec, errors))
+        last = next(decoded, "").lstrip("\ufeff")
+        for piece in decoded:
+            yield last.replace("\0", "")
+            last = piece
+        yield last.removesuffix("\x1a").replace("\0", "")
+
+    return Text(pieces)
+
+
+def _decoded(blocks: Blocks, codec: str, errors: str) -> Iterator[str]:
+    """Bytes that `errors` lets through are read as Windows-1252."""
+    decoder, position = codecs.getincrementaldecoder(codec)(errors), 0
+    for block in chain(blocks(), [b""]):
+        position += len(block)
+        try:
+            piece = decoder.decode(block, final=not block)
+        except UnicodeDecodeError as error:
+            error.start += position - len(error.object)
+            raise
+        yield piece if errors == "strict" else _STRAY.sub(_western_character, piece)
+
+
+def _western_character(stray: re.Match[str]) -> str:
+    return _WESTERN[ord(stray[0]) - 0xDC00]
+
+
+def _known(encoding: str, start: bytes, remarks: Remarks) -> str:
+    try:
+        b" ".decode(encoding, "ignore")
+    except (LookupError, ValueError):
+        raise remarks.error(f"`encoding` '{encoding}' is not a known encoding.") from None
+    name = codecs.lookup(encoding).name
+    unmarked = name in ("utf-16", "utf-32") and not start.startswith(tuple(_MARKS))
+    return f"{name}-le" if unmarked else encoding
 
 
 def _is_binary(content: bytes) -> bool:
@@ -87,25 +137,23 @@ def _wide_encoding(content: bytes) -> str | None:
     return None
 
 
-def _western(content: bytes, remarks: Remarks) -> str:
-    mixed = content.decode("utf-8", "surrogateescape")
-    stray = len(content) - len(mixed.encode("utf-8", "ignore"))
-    high = len(content) - len(mixed.encode("ascii", "ignore"))
+def _western(blocks: Blocks, remarks: Remarks) -> str:
+    """The codec for a file that is not all UTF-8."""
+    decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+    stray = high = runs = 0
+    for block in blocks():
+        stray += len(block) - len(decoder.decode(block).encode())
+        high += len(block) - len(block.decode("ascii", "ignore"))
+        runs += sum(map(len, re.findall(rb"[\x80-\xff]{4,}", block)))
     if high > 2 * stray:
         remarks.warn(f"the file is UTF-8 but for {stray:,} bytes, read as Windows-1252.")
-        return _STRAY.sub(lambda byte: _WESTERN[ord(byte[0]) - 0xDC00], mixed)
+        return "utf-8"
     # Western text has its accents one or two at a time; other scripts have runs of such bytes.
-    if sum(map(len, re.findall(rb"[\x80-\xff]{4,}", content))) > max(high / 3, 12):
+    if runs > max(high / 3, 12):
         from charset_normalizer import from_bytes
 
-        guess = from_bytes(content[:200_000]).best()
+        guess = from_bytes(next(iter(blocks()))[:200_000]).best()
         hint = f", perhaps to {guess.encoding}" if guess else ""
         raise remarks.error(f"the file is neither UTF-8 nor Windows-1252. Set `encoding`{hint}.")
     remarks.note("not UTF-8, so read as Windows-1252; `encoding` sets another.")
-    return codecs.charmap_decode(content, "strict", _WESTERN)[0]
-
-
-def split_lines(text: str) -> list[str]:
-    """Lines end at LF, CRLF or CR: never at U+0085, U+2028 or a form feed."""
-    lines = text.replace("\r\n", "\n").split("\n" if "\n" in text else "\r")
-    return lines if lines[-1] else lines[:-1]
+    return "cp1252"

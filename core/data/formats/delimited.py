@@ -5,22 +5,23 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 
+from oodsweep.core.data.formats.chunks import Chunks
 from oodsweep.core.data.formats.grid import (
     MAX_TITLE_ROWS,
     Row,
     filled,
-    grid_table,
+    grid_chunks,
     header_names,
     names_columns,
     title_rows,
 )
 from oodsweep.core.data.formats.quoting import ONE_COLUMN, UNQUOTED, csv_reader, parse_rows
+from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import is_number
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Remarks, Table
 
 DELIMITERS = "\t,;|"
-_SAMPLE_CHARACTERS = 500_000
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
 
 
@@ -43,17 +44,17 @@ def is_table(text: str, spec: DataSpec) -> bool:
     return False
 
 
-def read_delimited(text: str, spec: DataSpec, remarks: Remarks, *, usual: str = ",") -> Table:
+def read_delimited(text: Text, spec: DataSpec, remarks: Remarks, *, usual: str = ",") -> Chunks:
     """`usual` is the delimiter that the file's name suggests."""
     delimiter = spec.delimiter
-    if hint := _EXCEL_HINT.match(text):
-        delimiter, text = delimiter or hint[1], text[hint.end() :]
-    delimiter = delimiter or _delimiter(text, usual, spec, remarks)
-    return grid_table(parse_rows(text, delimiter, spec, remarks), spec, remarks)
+    if hint := _EXCEL_HINT.match(text.head):
+        delimiter, text = delimiter or hint[1], text.after(hint.end())
+    delimiter = delimiter or _delimiter(text.head, usual, spec, remarks)
+    return grid_chunks(parse_rows(text, delimiter, spec, remarks), spec, remarks)
 
 
-def _sample(text: str, delimiter: str, dialect: dict[str, Any] | None = None) -> list[Row]:
-    reader = csv_reader(text[:_SAMPLE_CHARACTERS], delimiter, dialect or {"skipinitialspace": True})
+def _sample(head: str, delimiter: str, dialect: dict[str, Any] | None = None) -> list[Row]:
+    reader = csv_reader(Text.of(head), delimiter, dialect or {"skipinitialspace": True})
     return list(islice(filter(filled, reader), 500))
 
 

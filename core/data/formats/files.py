@@ -1,17 +1,28 @@
 """Telling one file's format from its name and content."""
 
 import re
+from functools import partial
 from pathlib import Path
 
-from oodsweep.core.data.formats.arrow import read_parquet
-from oodsweep.core.data.formats.decoding import COMPRESSED_SUFFIXES, decode, read_bytes
+from oodsweep.core.data.formats.arrow import parquet_chunks, read_parquet
+from oodsweep.core.data.formats.chunks import Chunks, joined
+from oodsweep.core.data.formats.decoding import (
+    BLOCK_BYTES,
+    COMPRESSED_SUFFIXES,
+    byte_blocks,
+    decode,
+    decode_blocks,
+    read_bytes,
+)
 from oodsweep.core.data.formats.delimited import is_table, read_delimited
 from oodsweep.core.data.formats.lines import FASTTEXT, read_lines
-from oodsweep.core.data.formats.records import is_json, read_json
+from oodsweep.core.data.formats.records import is_json, read_json, stream_json_lines
+from oodsweep.core.data.formats.text import HEAD_CHARACTERS, Text
 from oodsweep.core.data.formats.workbook import read_workbook
 from oodsweep.core.data.parts import Part
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Remarks, Table
+from oodsweep.core.data.table import Table
 
 _TABLES = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _JSON = {".json", ".jsonl", ".ndjson"}
@@ -31,17 +42,41 @@ def read_file(path: Path, part: Part, spec: DataSpec, remarks: Remarks) -> list[
         return read_workbook(content, part, spec, remarks)
     text = _unfenced(decode(content, spec.encoding, remarks), remarks)
     del content
+    if _format(text[:HEAD_CHARACTERS], path, spec) == "json":
+        return [read_json(text, part, spec, remarks)]
+    pieces = [text[start : start + BLOCK_BYTES] for start in range(0, len(text), BLOCK_BYTES)]
+    del text
+    return [joined(_rows(Text(lambda: pieces), path, spec, remarks)(), remarks)]
+
+
+def stream_file(path: Path, spec: DataSpec, remarks: Remarks) -> Chunks | None:
+    """The parts of a file, if its format can be read without holding all of it."""
+    if not path.is_file():  # A pipe can be read only once.
+        return None
+    start = next(byte_blocks(path, remarks), b"")
+    if start.startswith(b"PAR1") and path.suffix == ".parquet":
+        return partial(parquet_chunks, path, remarks)
+    if start.startswith((b"PAR1", b"PK\x03\x04")):
+        return None
+    text = decode_blocks(partial(byte_blocks, path, remarks), spec.encoding, remarks)
+    if text.head.startswith("```"):
+        return None
+    if _format(text.head, path, spec) == "json":
+        return stream_json_lines(text, remarks)
+    return _rows(text, path, spec, remarks)
+
+
+def _rows(text: Text, path: Path, spec: DataSpec, remarks: Remarks) -> Chunks:
+    if _format(text.head, path, spec) != "table":
+        return read_lines(text, spec, remarks)
+    usual = _TABLES.get(plain_name(path).suffix.lower(), "\t")
+    return read_delimited(text, spec, remarks, usual=usual)
+
+
+def _format(text: str, path: Path, spec: DataSpec) -> str:
+    if spec.format:
+        return spec.format
     suffix = plain_name(path).suffix.lower()
-    match spec.format or _format(text, suffix, spec):
-        case "json":
-            return [read_json(text, part, spec, remarks)]
-        case "table":
-            return [read_delimited(text, spec, remarks, usual=_TABLES.get(suffix, "\t"))]
-        case _:
-            return [read_lines(text, spec, remarks)]
-
-
-def _format(text: str, suffix: str, spec: DataSpec) -> str:
     if suffix in _JSON or is_json(text):
         return "json"
     if text.startswith(FASTTEXT):

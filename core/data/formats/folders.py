@@ -2,17 +2,20 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
 from oodsweep.core.data.formats.arrow import is_saved_dataset, read_saved_dataset
+from oodsweep.core.data.formats.chunks import Chunks
 from oodsweep.core.data.formats.decoding import decode, read_bytes
-from oodsweep.core.data.formats.files import STRUCTURED_SUFFIXES, plain_name, read_file
+from oodsweep.core.data.formats.files import STRUCTURED_SUFFIXES, plain_name, read_file, stream_file
 from oodsweep.core.data.locations import Location, children, files_under
 from oodsweep.core.data.names import SPLIT_NAMES, counted, listed
 from oodsweep.core.data.parts import Part
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Remarks, Table
+from oodsweep.core.data.table import Table
 
 FILENAME = "filename"
 _PAPERWORK = re.compile(r"(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
@@ -27,7 +30,7 @@ def read_paths(
     for location in map(Location.parse, paths):
         for path in location.matches():
             part = Part(location.part, split)
-            here = _about(path, remarks)
+            here = remarks.in_file(path.name)
             if not path.is_dir():
                 files[path, part.name] = part
             elif is_saved_dataset(path):
@@ -35,18 +38,32 @@ def read_paths(
             else:
                 files |= {(file, part.name): replace(part) for file in _listing(path, part, here)}
     names = [path for path, _ in files]
-    if names and (spec.format == "documents" or (not spec.format and _are_documents(names))):
+    if names and _are_documents(names, spec):
         return [*tables, _documents(names, spec, remarks)]
     read = [
         (path, part.rows(table))
         for (path, _), part in files.items()
-        for table in read_file(path, part, spec, _about(path, remarks))
+        for table in read_file(path, part, spec, remarks.in_file(path.name))
     ]
     return tables + _with_file_labels(read, spec, remarks)
 
 
-def _about(path: Path, remarks: Remarks) -> Remarks:
-    return remarks.about(f"{remarks.subject} ({path.name})" if remarks.subject else path.name)
+def stream_path(path: str, spec: DataSpec, remarks: Remarks) -> list[Chunks]:
+    """The tables of a path. Files are streamed where they can be; folders and parts are not."""
+    location = Location.parse(path)
+    files = location.matches()
+    if location.part is not None or any(map(Path.is_dir, files)) or _are_documents(files, spec):
+        return _held(read_paths((path,), None, spec, remarks))
+    tables = []
+    for file in files:
+        here = remarks.in_file(file.name)
+        chunks = stream_file(file, spec, here)
+        tables += [chunks] if chunks else _held(read_file(file, Part(), spec, here))
+    return tables
+
+
+def _held(tables: list[Table]) -> list[Chunks]:
+    return [partial(iter, [table]) for table in tables]
 
 
 def _listing(folder: Path, part: Part, remarks: Remarks) -> list[Path]:
@@ -76,8 +93,10 @@ def _split_in(name: str) -> str | None:
     return next((word for word in re.split(r"[\W_]+", name.lower()) if word in SPLIT_NAMES), None)
 
 
-def _are_documents(files: list[Path]) -> bool:
+def _are_documents(files: list[Path], spec: DataSpec) -> bool:
     """Whether these are many small files of one text each."""
+    if spec.format:
+        return spec.format == "documents"
     if len(files) < 2 or any(plain_name(f).suffix.lower() in STRUCTURED_SUFFIXES for f in files):
         return False
     folders = {file.parent.name for file in files}
@@ -88,7 +107,7 @@ def _are_documents(files: list[Path]) -> bool:
 def _documents(files: list[Path], spec: DataSpec, remarks: Remarks) -> Table:
     texts, recoded = [], 0
     for file in files:
-        aside = Remarks(_about(file, remarks).subject)
+        aside = Remarks(remarks.in_file(file.name).title)
         texts.append(decode(read_bytes(file, aside), spec.encoding, aside))
         recoded += bool(aside.notes or aside.warnings)
     remarks.note(f"{counted(len(files), 'file')} of one text each; `format: lines` reads lines.")

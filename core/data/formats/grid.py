@@ -1,14 +1,19 @@
 """Rows of cells from a CSV file or a spreadsheet: finding the header among them."""
 
-from itertools import zip_longest
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, zip_longest
 
 from oodsweep.core.data.columns import KNOWN_NAMES
+from oodsweep.core.data.formats.chunks import Chunks, batches, joined
 from oodsweep.core.data.names import MISSING_VALUES, bare, counted, is_number, label_name, listed
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import MAX_COLUMNS, Remarks, Table
+from oodsweep.core.data.table import MAX_COLUMNS, Table
 
 MAX_TITLE_ROWS = 10
 Row = list[str]
+Rows = Callable[[], Iterable[Row]]
+"""Gives the rows of a file afresh."""
 
 
 def filled(row: Row) -> int:
@@ -37,41 +42,80 @@ def title_rows(rows: list[Row], known: set[str]) -> int:
 
 
 def grid_table(cells: list[Row], spec: DataSpec, remarks: Remarks) -> Table:
-    rows = [row for row in cells if "".join(row).strip()]
-    if blank := len(cells) - len(rows):
-        remarks.note(f"skipped {counted(blank, 'blank row')}.")
-    if not rows:
-        return Table({}, remarks)
-    if max(map(len, rows)) > MAX_COLUMNS:
-        raise remarks.error(f"a row has more than {MAX_COLUMNS:,} columns.")
+    return joined(grid_chunks(lambda: cells, spec, remarks)(), remarks)
+
+
+def grid_chunks(cells: Rows, spec: DataSpec, remarks: Remarks) -> Chunks:
     known = header_names(spec)
-    if spec.header is not False and (title := title_rows(rows, known)):
-        remarks.note(f"skipped {counted(title, 'row')} above the header: {listed(rows[0][:1])}.")
-        rows = rows[title:]
+    top = list(islice(filter(_has_content, cells()), MAX_TITLE_ROWS + 1000))
+    if not top:
+        return list
+    if max(map(len, top)) > MAX_COLUMNS:
+        raise remarks.error(f"a row has more than {MAX_COLUMNS:,} columns.")
+    if title := 0 if spec.header is False else title_rows(top, known):
+        remarks.note(f"skipped {counted(title, 'row')} above the header: {listed(top[0][:1])}.")
     header: Row = []
-    if _is_header(rows[0], rows[1:1000], known) if spec.header is None else spec.header:
-        header, body = rows[0], [row for row in rows[1:] if row != rows[0]]
+    first, *below = top[title : title + 1000]
+    if _is_header(first, below, known) if spec.header is None else spec.header:
+        header = first
         if spec.header is None and not names_columns(header, known):
             remarks.warn(f"took {listed(header)} as the header; `header: false` keeps it as a row.")
-        if repeats := len(rows) - 1 - len(body):
-            remarks.note(f"skipped {counted(repeats, 'repeat')} of the header.")
-        rows = body
     elif spec.header is None:
         remarks.note("no header; `header: true` takes the first row as one.")
-    if len(rows) > 5 and filled(rows[0]) < min(map(filled, rows[1:1000])):
+    rows = [row for row in (first, *below) if row != header]
+    if len(rows) > 5 and filled(rows[0]) < min(map(filled, rows[1:])):
         remarks.warn(f"only the first row has empty cells: {listed(rows[0])}. Is it a title?")
-    if rows and _is_total(rows[-1]):
-        remarks.note(f"skipped the last row, a total: {listed(rows.pop())}.")
-    columns: dict[str, list[str]] = {}
-    for number, (name, values) in enumerate(
-        zip_longest(header, zip_longest(*rows, fillvalue="")), 1
-    ):
-        name = (name or "").strip()
-        if name in columns:
+    count, used = _survey(cells, title, header, remarks)
+    names: dict[str, int] = {}
+    for index in sorted(used):
+        name = (header[index].strip() if index < len(header) else "") or f"column {index + 1}"
+        if names.setdefault(name, index) != index:
             raise remarks.error(f"two columns are named '{name}'. Rename one.")
-        if name or any(values or ()):
-            columns[name or f"column {number}"] = list(values or [""] * len(rows))
-    return Table(columns, remarks)
+
+    def chunks() -> Iterator[Table]:
+        yield Table({name: [] for name in names}, remarks)
+        body = (row for row in islice(filter(_has_content, cells()), title, None) if row != header)
+        for batch in batches(islice(body, count), lambda row: sum(map(len, row))):
+            values = dict(enumerate(zip_longest(*batch, fillvalue="")))
+            columns = {name: list(values.get(n) or [""] * len(batch)) for name, n in names.items()}
+            yield Table(columns, remarks)
+
+    return chunks
+
+
+def _has_content(row: Row) -> bool:
+    return bool("".join(row).strip())
+
+
+def _survey(cells: Rows, title: int, header: Row, remarks: Remarks) -> tuple[int, set[int]]:
+    """The number of rows of data, and the places of the columns that have a name or a value."""
+    used = {index for index, name in enumerate(header) if name.strip()}
+    blank = headers = count = whole = 0
+    last: Row = []
+    for row in cells():
+        if not _has_content(row):
+            blank += 1
+        elif title:
+            title -= 1
+        elif row == header:
+            headers += 1
+        else:
+            if len(last) > whole:  # One row behind, as the last may be a total.
+                used.update(index for index, cell in enumerate(last) if cell)
+                while whole in used:
+                    whole += 1
+            count, last = count + 1, row
+    if blank:
+        remarks.note(f"skipped {counted(blank, 'blank row')}.")
+    if headers > 1:
+        remarks.note(f"skipped {counted(headers - 1, 'repeat')} of the header.")
+    if last and _is_total(last):
+        remarks.note(f"skipped the last row, a total: {listed(last)}.")
+        count, last = count - 1, []
+    used.update(index for index, cell in enumerate(last) if cell)
+    if len(used) > MAX_COLUMNS:
+        raise remarks.error(f"a row has more than {MAX_COLUMNS:,} columns.")
+    return count, used
 
 
 def _is_header(row: Row, below: list[Row], known: set[str]) -> bool:

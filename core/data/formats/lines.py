@@ -2,51 +2,102 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
 
-from oodsweep.core.data.formats.decoding import split_lines
+from oodsweep.core.data.formats.chunks import Chunks, batches
+from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import counted, is_number, listed
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Remarks, Table
+from oodsweep.core.data.table import Table
 
 FASTTEXT = "__label__"
+_MOST_WORDS = 100_000
 _TREC = re.compile(r"([A-Z]+):[a-z]+")
 _LABEL_WORDS = {"pos", "neg", "positive", "negative", "neutral", "spam", "ham"}
 
 
-def read_lines(text: str, spec: DataSpec, remarks: Remarks) -> Table:
-    numbered = [(number, line.strip()) for number, line in enumerate(split_lines(text), 1)]
-    lines = [line for _, line in numbered if line]
-    if blank := len(numbered) - len(lines):
-        remarks.note(f"skipped {counted(blank, 'blank line')}.")
-    firsts = [line.split(maxsplit=1)[0] for line in lines]
-    if spec.format == "lines" or not lines:
-        return Table({"text": lines}, remarks)
-    if spec.format != "labelled_lines":
-        odd = {first for first in set(firsts) if not _looks_like_label(first)}
-        unlabelled = sum(first in odd for first in firsts)
-        if unlabelled > len(lines) / 5 or _are_line_numbers(firsts):
-            counts = Counter(firsts)
-            if len(counts) <= min(200, len(lines) / 10) and min(counts.values()) > 2:
-                remarks.warn(
-                    f"every line starts with one of {listed(counts, 5)}. Set `format` to "
-                    "`labelled_lines` if those are labels, or to `lines` if they are text."
-                )
-            remarks.note("one text a line, without labels.")
-            return Table({"text": lines}, remarks)
-        if unlabelled:
-            number, line = next(item for item in numbered if item[1] and item[1].split()[0] in odd)
-            raise remarks.error(
-                f"most lines start with a label, but line {number} does not: '{line[:40]}'. "
-                "Mend it, or set `format` to `lines` or `labelled_lines`."
+def read_lines(text: Text, spec: DataSpec, remarks: Remarks) -> Chunks:
+    survey = _Survey()
+    for number, line in enumerate(text.lines(), 1):
+        survey.add(number, line)
+    if survey.blank:
+        remarks.note(f"skipped {counted(survey.blank, 'blank line')}.")
+    labelled = spec.format == "labelled_lines" or (
+        spec.format != "lines" and survey.lines > 0 and _has_labels(survey, remarks)
+    )
+    if labelled and survey.several:
+        raise remarks.error(f"a line has more than one label: '{survey.several[:40]}'. Keep one.")
+
+    def chunks() -> Iterator[Table]:
+        for lines in batches(filter(None, map(str.strip, text.lines())), len):
+            if not labelled:
+                yield Table({"text": lines}, remarks)
+                continue
+            parts = [line.split(maxsplit=1) for line in lines]
+            names = {first: _label(first) for first in {part[0] for part in parts}}
+            labels, texts = [names[part[0]] for part in parts], ["".join(p[1:]) for p in parts]
+            yield Table({"label": labels, "text": texts}, remarks)
+
+    return chunks
+
+
+@dataclass
+class _Survey:
+    """What the first words of a file's lines are like."""
+
+    lines: int = 0
+    blank: int = 0
+    firsts: Counter[str] = field(default_factory=Counter)
+    """Up to `_MOST_WORDS` different ones."""
+    numeric: bool = True
+    unlabelled: int = 0
+    first_unlabelled: tuple[int, str] = (0, "")
+    several: str = ""
+
+    def add(self, number: int, line: str) -> None:
+        if not (words := line.split(maxsplit=1)):
+            self.blank += 1
+            return
+        self.lines += 1
+        if len(self.firsts) < _MOST_WORDS:
+            self.firsts[words[0]] += 1
+        self.numeric = self.numeric and is_number(words[0])
+        if not _looks_like_label(words[0]):
+            self.unlabelled += 1
+            if self.unlabelled == 1:
+                self.first_unlabelled = number, line.strip()
+        if not self.several and len(words) > 1 and words[1].startswith(FASTTEXT):
+            self.several = words[1].strip()
+
+    @property
+    def are_line_numbers(self) -> bool:
+        return self.numeric and len(self.firsts) > max(5, 0.9 * self.firsts.total())
+
+
+def _has_labels(survey: _Survey, remarks: Remarks) -> bool:
+    if survey.unlabelled > survey.lines / 5 or survey.are_line_numbers:
+        counts = survey.firsts
+        if len(counts) <= min(200, survey.lines / 10) and min(counts.values()) > 2:
+            remarks.warn(
+                f"every line starts with one of {listed(counts, 5)}. Set `format` to "
+                "`labelled_lines` if those are labels, or to `lines` if they are text."
             )
-        remarks.note("each line's first word is its label; `format: lines` keeps it as text.")
-    texts = [line[len(first) :].lstrip() for first, line in zip(firsts, lines, strict=True)]
-    if several := next((rest for rest in texts if rest.startswith(FASTTEXT)), None):
-        raise remarks.error(f"a line has more than one label: '{several[:40]}'. Keep one.")
-    names = {first: _label(first) for first in set(firsts)}
-    return Table({"label": [names[first] for first in firsts], "text": texts}, remarks)
+        remarks.note("one text a line, without labels.")
+        return False
+    if survey.unlabelled:
+        number, line = survey.first_unlabelled
+        raise remarks.error(
+            f"most lines start with a label, but line {number} does not: '{line[:40]}'. "
+            "Mend it, or set `format` to `lines` or `labelled_lines`."
+        )
+    remarks.note("the first word is the label (`format: lines` keeps it).")
+    return True
 
 
+@lru_cache(maxsize=4096)
 def _looks_like_label(word: str) -> bool:
     return (
         is_number(word)
@@ -54,11 +105,6 @@ def _looks_like_label(word: str) -> bool:
         or word.lower() in _LABEL_WORDS
         or _TREC.fullmatch(word) is not None
     )
-
-
-def _are_line_numbers(firsts: list[str]) -> bool:
-    distinct = set(firsts)
-    return len(distinct) > max(5, 0.9 * len(firsts)) and all(map(is_number, distinct))
 
 
 def _label(word: str) -> str:

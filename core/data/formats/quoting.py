@@ -3,112 +3,142 @@
 import csv
 import io
 import re
-from itertools import islice
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice, starmap, zip_longest
+from operator import ne
 from typing import Any
 
-from oodsweep.core.data.formats.grid import Row, filled, header_names, title_rows
+from oodsweep.core.data.formats.grid import Row, Rows, filled, header_names, title_rows
+from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import counted
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Remarks
 
 ONE_COLUMN = "\0"
 """A delimiter that no text holds."""
 UNQUOTED: dict[str, Any] = {"quoting": csv.QUOTE_NONE}
 
 
-def csv_reader(text: str, delimiter: str, dialect: dict[str, Any]) -> Any:
+def csv_reader(text: Text, delimiter: str, dialect: dict[str, Any]) -> Any:
     csv.field_size_limit(2**31 - 1)
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, **dialect)
+    lines = chain.from_iterable(io.StringIO(block, newline="") for block in text.blocks())
+    return csv.reader(lines, delimiter=delimiter, **dialect)
 
 
-def parse_rows(text: str, delimiter: str, spec: DataSpec, remarks: Remarks) -> list[Row]:
+@dataclass
+class _Reading:
+    """One way to parse a file, and what a pass over it showed."""
+
+    rows: Rows
+    spanning: bool = False
+    """Whether a cell holds a line break."""
+    long: tuple[int, Row] | None = None
+    """The first row with more cells than the first, and its number."""
+    short: tuple[int, Row] | None = None
+    shorts: int = 0
+
+    @property
+    def regular(self) -> bool:
+        return not (self.long or self.short)
+
+
+def parse_rows(text: Text, delimiter: str, spec: DataSpec, remarks: Remarks) -> Rows:
     """Parses with and without quoting, and keeps the reading that gives a regular table."""
+    unquoted = partial(csv_reader, text, delimiter, UNQUOTED)
     if spec.quoting is False or '"' not in text:
-        return _checked(_parse(text, delimiter, UNQUOTED), spec, remarks)
-    quoted, fault = _parse_quoted(text, delimiter)
+        return _checked(_survey(unquoted, spec), remarks)
+    quoted, fault = _survey_quoted(text, delimiter, spec)
     if quoted and spec.quoting:
-        return _checked(quoted, spec, remarks)
-    regular = bool(quoted) and not any(_misfits(quoted, spec))
-    spanning = any("\n" in cell or "\r" in cell for row in quoted for cell in row)
+        return _checked(quoted, remarks)
+    regular, spanning = (quoted.regular, quoted.spanning) if quoted else (False, False)
     if regular and spanning and delimiter == ONE_COLUMN:
         remarks.warn("quoted texts span lines; `quoting: false` reads one text a line.")
-    if regular and (delimiter == ONE_COLUMN or (delimiter != "\t" and not spanning)):
-        return quoted
-    plain = _parse(text, delimiter, UNQUOTED)
-    if not spec.quoting and not any(_misfits(plain, spec)):
+    if quoted and regular and (delimiter == ONE_COLUMN or (delimiter != "\t" and not spanning)):
+        return quoted.rows
+    if not spec.quoting and _survey(unquoted, spec).regular:
         if regular and spanning and delimiter != "\t":
             raise remarks.error(
                 "quotes join lines that would each be a whole row. Set `quoting: true` if texts "
                 "span lines, or `quoting: false` if quotes are only text."
             )
         # A program that quotes fields leaves no quote in a field that it did not quote.
-        bare_quotes = any('"' in cell and cell.lstrip()[0] != '"' for row in plain for cell in row)
-        if not regular or spanning or bare_quotes:
-            if plain != quoted:
+        bare_quotes = ('"' in x and x.lstrip()[0] != '"' for row in unquoted() for x in row)
+        if not regular or spanning or any(bare_quotes):
+            if not quoted or any(starmap(ne, zip_longest(unquoted(), quoted.rows()))):
                 say = remarks.note if delimiter == "\t" else remarks.warn
                 say("quotes are read as part of the text; `quoting: true` has them enclose fields.")
-            return plain
+            return unquoted
     if not quoted:
         raise remarks.error(f"{fault}. Mend it, or set `quoting: false` if quotes are only text.")
-    return _checked(quoted, spec, remarks)
+    return _checked(quoted, remarks)
 
 
-def _parse_quoted(text: str, delimiter: str) -> tuple[list[Row], str]:
-    """The rows; or none, and where the quotes go wrong."""
+def _survey_quoted(text: Text, delimiter: str, spec: DataSpec) -> tuple[_Reading | None, str]:
+    """The reading with quotes; or none, and where the quotes go wrong."""
     standard: dict[str, Any] = {"strict": True, "skipinitialspace": delimiter != " "}
-    escaped = [{**standard, "escapechar": "\\"}] if '\\"' in text else []
-    fault = ""
-    for dialect in (standard, standard, *escaped):
-        reader = csv_reader(_tightened(text, delimiter) if fault else text, delimiter, dialect)
-        rows, line = [], 0
+    tight, fault = _tightened(text, delimiter), ""
+    attempts = [(text, standard), (tight, standard), (tight, {**standard, "escapechar": "\\"})]
+    for source, dialect in attempts:
+        if "escapechar" in dialect and '\\"' not in text:
+            break
         try:
-            for row in reader:
-                rows.append(row)
-                line = reader.line_num
-        except csv.Error:
-            fault = fault or f"the quotes of the row on line {line + 1} do not match"
-        else:
-            return rows, ""
-    return [], fault
+            return _survey(partial(_strict_rows, source, delimiter, dialect), spec), ""
+        except csv.Error as error:
+            fault = fault or str(error)
+    return None, fault
 
 
-def _tightened(text: str, delimiter: str) -> str:
+def _strict_rows(text: Text, delimiter: str, dialect: dict[str, Any]) -> Iterator[Row]:
+    reader, line = csv_reader(text, delimiter, dialect), 0
+    try:
+        for row in reader:
+            yield row
+            line = reader.line_num
+    except csv.Error:
+        raise csv.Error(f"the quotes of the row on line {line + 1} do not match") from None
+
+
+def _tightened(text: Text, delimiter: str) -> Text:
     """Without the spaces between a closing quote and the end of its field."""
-    return re.sub(rf'" +(?=[{re.escape(delimiter)}\r\n]|\Z)', '"', text)
+    spaces = re.compile(rf'" +(?=[{re.escape(delimiter)}\r\n]|\Z)')
+    return Text(lambda: (spaces.sub('"', block) for block in text.blocks()))
 
 
-def _parse(text: str, delimiter: str, dialect: dict[str, Any]) -> list[Row]:
-    return list(csv_reader(text, delimiter, dialect))
-
-
-def _misfits(rows: list[Row], spec: DataSpec) -> tuple[list[Row], list[Row]]:
-    """The rows with more cells than the first, and those with fewer."""
-    top = list(islice(filter(filled, rows), 1000))
-    title = title_rows(top, header_names(spec))
+def _survey(rows: Rows, spec: DataSpec) -> _Reading:
+    reading = _Reading(rows)
+    top = list(islice(filter(filled, rows()), 1000))
     if not top:
-        return [], []
-    first = top[title]
-    width = len(first)
+        return reading
+    first = top[title_rows(top, header_names(spec))]
+    width, begun = len(first), False
     named = max(index for index, cell in enumerate(first, 1) if cell.strip())
-    body = rows[rows.index(first) :]
-    return (
-        [row for row in body if len(row) > width and filled(row[width:])],
-        [row for row in body if len(row) < named and filled(row)],
-    )
+    for number, row in enumerate(rows(), 1):
+        if not reading.spanning:
+            cells = "".join(row)
+            reading.spanning = "\n" in cells or "\r" in cells
+        begun = begun or row == first
+        if begun and len(row) > width and filled(row[width:]):
+            reading.long = reading.long or (number, row)
+        elif begun and len(row) < named and filled(row):
+            reading.short = reading.short or (number, row)
+            reading.shorts += 1
+    return reading
 
 
-def _checked(rows: list[Row], spec: DataSpec, remarks: Remarks) -> list[Row]:
-    long, short = _misfits(rows, spec)
-    if long:
+def _checked(reading: _Reading, remarks: Remarks) -> Rows:
+    if reading.long:
+        number, row = reading.long
         raise remarks.error(
-            f"row {rows.index(long[0]) + 1} has more cells than the first: "
-            f"'{' | '.join(long[0])[:60]}'. Remove any title above the rows, quote texts "
-            "that hold the delimiter, or set `delimiter` or `format: lines`."
+            f"row {number} has more cells than the first: '{' | '.join(row)[:60]}'. Remove any "
+            "title above the rows, quote texts that hold the delimiter, or set `delimiter` or "
+            "`format: lines`."
         )
-    if short:
+    if reading.short:
+        number, row = reading.short
         remarks.warn(
-            f"{counted(len(short), 'row')} with missing cells, first row "
-            f"{rows.index(short[0]) + 1}: '{' | '.join(short[0])[:60]}'. A text with a line break "
-            "needs quotes."
+            f"{counted(reading.shorts, 'row')} with missing cells, first row {number}: "
+            f"'{' | '.join(row)[:60]}'. A text with a line break needs quotes."
         )
-    return rows
+    return reading.rows

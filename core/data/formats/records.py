@@ -2,15 +2,19 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from oodsweep.core.data.columns import has_known_name
-from oodsweep.core.data.formats.decoding import split_lines
+from oodsweep.core.data.formats.chunks import Chunks, joined
 from oodsweep.core.data.formats.grid import grid_table
+from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import SPLIT_NAMES, counted
 from oodsweep.core.data.parts import Part
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import MAX_COLUMNS, Remarks, Table
+from oodsweep.core.data.table import MAX_COLUMNS, Table
+from oodsweep.core.errors import InputError
 
 _START = re.compile(r'\s*(\{\s*"[^\n]*?"\s*:|\[\s*(\{\s*"|\[\s*["\d]|"))')
 _SPACE = re.compile(r"\s*")
@@ -28,6 +32,31 @@ def read_json(text: str, part: Part, spec: DataSpec, remarks: Remarks) -> Table:
         return _table(values[0] if len(values) == 1 else values, part, spec, remarks)
     except RecursionError:
         raise remarks.error("the JSON is nested too deeply.") from None
+
+
+def stream_json_lines(text: Text, remarks: Remarks) -> Chunks | None:
+    """The parts of a file of objects or of texts, one a line. None for any other JSON."""
+
+    def blocks() -> Iterator[list[Any]]:
+        for number, block in enumerate(text.blocks()):
+            values = _values(block, remarks)
+            yield values if number else _without_header(values)
+
+    kinds, count, empty = set(), 0, 0
+    try:
+        for items in blocks():
+            kept = _filled(items)
+            kinds |= set(map(type, kept))
+            count, empty = count + len(kept), empty + len(items) - len(kept)
+    except (InputError, RecursionError):
+        return None
+    if count < 2 or kinds not in ({dict}, {str}):
+        return None
+    if empty:
+        remarks.note(f"skipped {counted(empty, 'empty record')}.")
+    if kinds == {str}:
+        return lambda: (Table({"text": _filled(items)}, remarks) for items in blocks())
+    return lambda: (records_table(_filled(items), remarks) for items in blocks())
 
 
 def records_table(records: list[Any], remarks: Remarks) -> Table:
@@ -54,7 +83,7 @@ def _values(text: str, remarks: Remarks) -> list[Any]:
         try:
             value, position = decoder.raw_decode(text, position)
         except ValueError as error:
-            line = len(split_lines(text[: getattr(error, "pos", position)] + " "))
+            line = len(list(Text.of(text[: getattr(error, "pos", position)] + " ").lines()))
             raise remarks.error(
                 f"line {line} is not valid JSON: {getattr(error, 'msg', error)}. "
                 "If this is plain text, set `format: lines`."
@@ -67,9 +96,8 @@ def _table(value: Any, part: Part, spec: DataSpec, remarks: Remarks) -> Table:
     if isinstance(value, dict):
         return _object_table(value, part, spec, remarks)
     items = value if isinstance(value, list) else [value]
-    if items and isinstance(items[0], dict) and list(items[0]) == ["header"]:
-        items = items[1:]
-    kept = [item for item in items if item is not None and item != {}]
+    items = _without_header(items)
+    kept = _filled(items)
     if empty := len(items) - len(kept):
         remarks.note(f"skipped {counted(empty, 'empty record')}.")
     if all(isinstance(item, str) for item in kept):
@@ -78,6 +106,16 @@ def _table(value: Any, part: Part, spec: DataSpec, remarks: Remarks) -> Table:
         cells = [["" if cell is None else str(cell) for cell in item] for item in kept]
         return grid_table(cells, spec, remarks)
     return records_table(kept, remarks)
+
+
+def _without_header(items: list[Any]) -> list[Any]:
+    """MRQA's first line describes the file."""
+    described = bool(items) and isinstance(items[0], dict) and list(items[0]) == ["header"]
+    return items[1:] if described else items
+
+
+def _filled(items: list[Any]) -> list[Any]:
+    return [item for item in items if item is not None and item != {}]
 
 
 def _object_table(value: dict[str, Any], part: Part, spec: DataSpec, remarks: Remarks) -> Table:
@@ -99,17 +137,7 @@ def _object_table(value: dict[str, Any], part: Part, spec: DataSpec, remarks: Re
         keys = part.choose(of_rows or list(nested), "key", remarks)
     else:
         return records_table([value], remarks)
-    tables = [_table(value[key], part, spec, remarks) for key in keys]
-    names = dict.fromkeys(name for table in tables for name in table.columns)
-    return Table(
-        {
-            name: [
-                cell for table in tables for cell in table.columns.get(name, [None] * len(table))
-            ]
-            for name in names
-        },
-        remarks,
-    )
+    return joined([_table(value[key], part, spec, remarks) for key in keys], remarks)
 
 
 def _by_position(value: dict[str, Any]) -> list[Any] | None:

@@ -14,8 +14,9 @@ from oodsweep.core.data.formats.grid import (
 )
 from oodsweep.core.data.names import SPLIT_NAMES, listed
 from oodsweep.core.data.parts import Part
+from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Remarks, Table
+from oodsweep.core.data.table import Table
 from oodsweep.core.errors import InputError
 
 

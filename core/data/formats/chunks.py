@@ -1,0 +1,41 @@
+"""A table that arrives in parts. Every format that streams is read this way, whole files too."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from oodsweep.core.data.remarks import Remarks
+from oodsweep.core.data.table import Table
+
+T = TypeVar("T")
+Chunks = Callable[[], Iterable[Table]]
+"""Gives consecutive parts of one table afresh. A part may lack columns that it has no value in."""
+
+MOST_ROWS = 5_000
+MOST_CHARACTERS = 2_000_000
+
+
+def batches(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list[T]]:
+    batch: list[T] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += characters(item)
+        if len(batch) >= MOST_ROWS or size >= MOST_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def joined(parts: Iterable[Table], remarks: Remarks) -> Table:
+    """The rows of all parts, under every column that any of them has."""
+    columns: dict[str, list[Any]] = {}
+    count = 0
+    for part in parts:
+        for name in part.columns:
+            if name not in columns:
+                columns[name] = [None] * count
+        for name, values in columns.items():
+            values += part.columns.get(name) or [None] * len(part)
+        count += len(part)
+    return Table(columns, remarks)
