@@ -1,6 +1,5 @@
-"""Expanding a study into its cells, and refusing those that cannot work."""
+"""Expanding a study into its cells."""
 
-import importlib.util
 import itertools
 import math
 from collections.abc import Iterator
@@ -14,17 +13,17 @@ from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import CellRecord
 from oodsweep.core.methods import method_class
 from oodsweep.core.methods.templates import BUILT_IN, BUILT_IN_CAUSAL, Prompt
-from oodsweep.core.models import count_parameters, longest_input, model_kind
+from oodsweep.core.models import count_parameters, model_kind
 from oodsweep.core.recipe import ModelRef, Probe, Recipe
 from oodsweep.core.schema import key_of
 from oodsweep.core.training.settings import EngineSettings
 from oodsweep.sweeps.cells import Cell, Extra
+from oodsweep.sweeps.checks import check_cells
 from oodsweep.sweeps.corpus import Corpus
 from oodsweep.sweeps.resources import Resources
 from oodsweep.sweeps.space import Search
 from oodsweep.sweeps.study import Model, Study
 
-NEEDS_LABELS = ("finetune", "contrastive")
 JUDGE = "none"
 """Where `refs` holds the judge of generated text: no model of a study can have this name."""
 
@@ -37,9 +36,13 @@ class Expansion:
         self.train = corpus.splits[f"{name}/train"]
         self.classes = class_names(self.train)
         self.tests = corpus.tests_of(name)
-        self._checked: set[str] = set()
 
-    def cells(self) -> Iterator[Cell]:
+    def cells(self) -> list[Cell]:
+        cells = list(self._cells())
+        check_cells(cells)
+        return cells
+
+    def _cells(self) -> Iterator[Cell]:
         study, sizes = self.study, self._sizes()
         if not study.is_detection and study.task == "classification":
             for split in ("dev", "test"):
@@ -116,7 +119,9 @@ class Expansion:
         variants = self._variants(list(DETECTORS), None)
         return Cell(record, self._data(size, seed), resources=Resources(gpu=0), variants=variants)
 
-    def _cell(self, model: Model, method: str, options: dict, size: int, seed: int) -> Cell:
+    def _cell(
+        self, model: Model, method: str, options: dict[str, Any], size: int, seed: int
+    ) -> Cell:
         study, ref, data = self.study, self.refs[model.title], self._data(size, seed)
         recipe = self._recipe(model, method, options, seed)
         settings = study.train_of(model) if method_class(recipe.method).trains else None
@@ -146,7 +151,7 @@ class Expansion:
             space=search.space if search else {},
             budget=search.budget if search else 0,
         )
-        cell = Cell(
+        return Cell(
             record,
             data,
             recipe,
@@ -160,48 +165,19 @@ class Expansion:
             else [],
             extras=self._extras(method),
         )
-        _check_snapshots(cell)
-        return cell
 
-    def _recipe(self, model: Model, method: str, options: dict, seed: int) -> Recipe:
+    def _recipe(self, model: Model, method: str, options: dict[str, Any], seed: int) -> Recipe:
         study, ref = self.study, self.refs[model.title]
         name = "span" if study.task == "qa" else method
-        recipe = Recipe(
+        return Recipe(
             method=name,
             model=ref,
             max_length=study.train_of(model).max_length,
             seed=seed if method_class(name).trains else 0,
-            classes=self.classes if method in NEEDS_LABELS or not study.is_detection else (),
+            classes=self.classes if method_class(name).needs_labels else (),
             metric=study.ranking_metric,
             options=options,
         )
-        if (identity := key_of(recipe.model_copy(update={"seed": 0}))) in self._checked:
-            return recipe
-        self._checked.add(identity)
-        if (longest := longest_input(ref)) and recipe.max_length > longest > 0:
-            raise InputError(
-                f"max_length is {recipe.max_length}, but '{model.title}' reads {longest} at most."
-            )
-        if study.is_detection and method in NEEDS_LABELS:
-            self._check_labelled(model, method)
-        method_class(name).check(recipe)
-        if study.engine_of(model).type == "deepspeed" and not importlib.util.find_spec("deepspeed"):
-            raise InputError(
-                'DeepSpeed is not installed: run `pip install ".[deepspeed]"` in the clone.'
-            )
-        return recipe
-
-    def _check_labelled(self, model: Model, method: str) -> None:
-        dev = self.corpus.splits[f"{self.id}/dev"]
-        labels = {*(self.train.label or [None]), *(dev.label or [None])}
-        if len(self.classes) < 2 or labels != set(self.classes):
-            detector = self._variants(self.study.detectors_of(model), method)[0][0]
-            raise InputError(
-                f"The detector '{detector}' fine-tunes a classifier, so every train and dev row of "
-                f"'{self.id}' needs one of at least two labels. Detectors that need none are "
-                + ", ".join(n for n, d in DETECTORS.items() if d.method not in NEEDS_LABELS)
-                + "."
-            )
 
     def _variants(self, names: list[str], method: str | None) -> list[tuple[str, Variant]]:
         served = [n for n in names if DETECTORS[n].method == method]
@@ -226,14 +202,3 @@ class Expansion:
             )
             extras.append(Extra(probe, self.tests[:1], every_snapshot=True))
         return extras
-
-
-def _check_snapshots(cell: Cell) -> None:
-    if not cell.s or cell.settings is None or cell.search is None:
-        return
-    lengths = (cell.settings.updated(p).total_steps(len(cell.train)) for p in cell.search.corners())
-    if cell.s[-1] > (steps := min(lengths)):
-        raise InputError(
-            f"s = {cell.s[-1]:,} is beyond the {steps:,} steps that '{cell.record.model}' trains "
-            f"for at size {cell.record.size:,}. Lower `diffusion.s`, or raise `train.steps`."
-        )

@@ -87,7 +87,7 @@ class Search(Schema):
     def identity(self) -> list[object]:
         """What makes it another search. The budget does not."""
         adaptive = self.kind == "tpe" or self.pruner
-        return [self.kind, self.space, self.pruner, adaptive and self.startup_trials]
+        return [self.kind, list(self.space.items()), self.pruner, adaptive and self.startup_trials]
 
     def depends_on(self, ordinal: int) -> int:
         """How many of a cell's first trials must finish before the one with this ordinal starts.

@@ -28,6 +28,7 @@ class Method(torch.nn.Module):
     version: ClassVar[int] = 1
     """Part of every key: raise it when a change alters results."""
     trains: ClassVar[bool] = True
+    needs_labels: ClassVar[bool] = False
     couples_rows: ClassVar[bool] = False
     """Whether the loss compares the rows of a batch, which then cannot be taken in parts."""
 

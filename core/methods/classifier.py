@@ -19,6 +19,8 @@ def targets(recipe: Recipe, examples: Examples) -> np.ndarray:
 
 
 class Classifier(Method):
+    needs_labels = True
+
     def logits(self, batch: Batch) -> torch.Tensor:
         raise NotImplementedError
 
