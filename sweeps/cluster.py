@@ -4,22 +4,18 @@ import contextlib
 import logging
 import os
 import secrets
-import shutil
 import signal
 import socket
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
-from pathlib import Path
 from unittest import mock
-
-from filelock import FileLock
 
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.model_copies import STORE_VARIABLE
 from oodsweep.sweeps.credentials import first_line, redacted
 from oodsweep.sweeps.ray_job import job_environment
+from oodsweep.sweeps.watchdog import MARK, watched_folder
 
 SCALING_VARIABLE = "OODSWEEP_SCALES_TO"
 """The worker nodes that an autoscaler can add, as in `[{cpu: 8, gpu: 1, count: 4}]`."""
@@ -83,13 +79,18 @@ def ray_cluster(address: str | None, variables: dict[str, str] | None = None) ->
         import ray
 
         logging.getLogger("ray").setLevel(logging.CRITICAL)
-        with _scratch_folder() as scratch:
-            try:
-                with _own_sigterm():
-                    _join(address, variables or {}) if address else _start(scratch)
-                yield not address
-            finally:
-                ray.shutdown()
+        with contextlib.ExitStack() as stack:
+            # Ray prints its errors, such as a worker's death, whatever its settings.
+            stack.enter_context(mock.patch("ray._private.worker.print_to_stdstream", _unprinted))
+            scratch = "" if address else stack.enter_context(watched_folder())
+            stack.callback(ray.shutdown)
+            with _own_sigterm():
+                _join(address, variables or {}) if address else _start(scratch)
+            yield not address
+
+
+def _unprinted(*arguments: object, **options: object) -> None:
+    pass
 
 
 @contextlib.contextmanager
@@ -101,22 +102,6 @@ def _own_sigterm() -> Iterator[None]:
     finally:
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
-
-
-@contextlib.contextmanager
-def _scratch_folder() -> Iterator[str]:
-    """For Ray's logs and sockets, whose paths must be short. Removes those of killed drivers."""
-    root = Path("/tmp" if os.name == "posix" else tempfile.gettempdir())
-    for mark in root.glob("oodsweep-*/held"):
-        with contextlib.suppress(OSError), FileLock(mark.parent / "lock").acquire(timeout=0):
-            shutil.rmtree(mark.parent)
-    scratch = Path(tempfile.mkdtemp(prefix="oodsweep-", dir=root))
-    try:
-        with FileLock(scratch / "lock"):
-            (scratch / "held").touch()
-            yield str(scratch)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _embedded_environment() -> dict[str, str]:
@@ -134,6 +119,7 @@ def _start(scratch: str) -> None:
     with (
         mock.patch.object(node.Node, "start_api_server", return_value=None),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        environment({MARK: scratch}),
     ):
         try:
             ray.init(

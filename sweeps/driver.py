@@ -109,6 +109,7 @@ class _Driver:
             share_model(model, self.sweep.store)
         self.listener.begin(self.manifest, self.sweep.standing())
         self.sweep.on_change = self._announce
+        self.sweep.on_retry = lambda run: self.listener.retry(run.cell.record)
         try:
             execute(self.sweep, self._tick, address)
         finally:

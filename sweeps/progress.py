@@ -27,5 +27,8 @@ class Listener:
     def change(self, before: CellRecord, after: CellRecord) -> None:
         """A cell's trial started or ended, or the cell did."""
 
+    def retry(self, cell: CellRecord) -> None:
+        """A worker died at this cell's work, which will be run again."""
+
     def end(self) -> None:
         """Ray has stopped."""

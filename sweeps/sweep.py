@@ -38,6 +38,7 @@ class Sweep:
         self.runs = [CellRun(cell, storage, store, retry_failed) for cell in cells]
         self.flights: dict[str, Flight] = {}
         self.on_change: Callable[[CellRun], None] = lambda run: None
+        self.on_retry: Callable[[CellRun], None] = lambda run: None
         self.spared: set[str] = set()
         """Trials whose weights other runs of the same store want."""
         self._held: defaultdict[int, deque[Job]] = defaultdict(deque)
@@ -90,6 +91,7 @@ class Sweep:
             flight.progress = 0.0
             self._held[flight.cells[0]].append(flight.job)
             heapq.heappush(self._ready, self._priority(flight.cells[0]))
+            self.on_retry(self.runs[flight.cells[0]])
         else:
             self.finish(key, f"Its worker died {MAX_CRASHES} times. {cause}")
 

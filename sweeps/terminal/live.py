@@ -72,6 +72,9 @@ class LiveProgress(Listener):
             score = f": {self.measure} {after.best.dev_score:.4g}" if after.best else ""
             self._line("Done", "green", f"{after.title}{score}")
 
+    def retry(self, cell: CellRecord) -> None:
+        self._line("Retrying", "yellow", f"{cell.title}: its worker died.")
+
     def end(self) -> None:
         if self.console.is_terminal:
             self.bar.stop()
