@@ -12,7 +12,9 @@ import pandas as pd
 
 from oodsweep.analysis.content import Content, Table
 from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.core.export.predictor import Predictor
 from oodsweep.core.manifest import Manifest
+from oodsweep.sweeps.export.exporting import Exported, export
 from oodsweep.sweeps.folder import check_store, default_folder, require_idle
 from oodsweep.sweeps.progress import Listener
 from oodsweep.sweeps.ray_job import in_job, require_lasting
@@ -22,10 +24,13 @@ if TYPE_CHECKING:
     from oodsweep.sweeps.submission import Submission
 
 __all__ = [
+    "Exported",
     "InputError",
     "OodsweepError",
+    "Predictor",
     "Results",
     "clean",
+    "export",
     "fetch",
     "plan",
     "report",

@@ -10,6 +10,7 @@ from oodsweep.core.manifest import DetectionRecord, Manifest, SplitRecord
 from oodsweep.core.models import fetch_weights, model_kind, resolve_model, silence_libraries
 from oodsweep.core.recipe import ModelRef
 from oodsweep.core.store import Store
+from oodsweep.sweeps.audit import audit_splits
 from oodsweep.sweeps.cells import Cell
 from oodsweep.sweeps.corpus import Corpus, load_corpus
 from oodsweep.sweeps.expansion import JUDGE, Expansion
@@ -56,6 +57,7 @@ class Plan:
             detection=detection if study.is_detection else None,
             store=store,
             splits=splits,
+            audit=audit_splits(corpus.splits, self.cells),
             pairings=corpus.pairings,
             cells=[cell.record for cell in self.cells],
             notes=list(dict.fromkeys(corpus.notes)),

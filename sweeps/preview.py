@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from oodsweep.analysis.audit import audit_table
 from oodsweep.sweeps.cell_run import CellRun
 from oodsweep.sweeps.folder import open_store, store_location
 from oodsweep.sweeps.jobs import TrainJob
@@ -28,6 +29,8 @@ class Preview:
     warnings: list[str]
     unchecked: list[str]
     """What could not be fetched. The cells that need it are missing from `cells`."""
+    audit: pd.DataFrame
+    """A row a split: labels, lengths, the share truncated, duplicates and an example."""
 
 
 def preview(plan: Plan, folder: Path, store: str | None = None) -> Preview:
@@ -39,7 +42,8 @@ def preview(plan: Plan, folder: Path, store: str | None = None) -> Preview:
         rows, columns=[*_COLUMNS, "trials", "trials_done", "next", "disk", "memory"]
     )
     notes, warnings = (list(dict.fromkeys(x)) for x in (plan.corpus.notes, plan.corpus.warnings))
-    return Preview(frame, notes, [*warnings, *sizing_warnings(plan.cells)], plan.unchecked)
+    audit = audit_table(plan.manifest(opened.location))
+    return Preview(frame, notes, [*warnings, *sizing_warnings(plan.cells)], plan.unchecked, audit)
 
 
 def _row(run: CellRun) -> dict[str, object]:

@@ -10,6 +10,7 @@ import pandas as pd
 import yaml
 from markupsafe import Markup
 
+from oodsweep.analysis.audit import LEGEND, audit_table
 from oodsweep.analysis.content import Content, Plot
 from oodsweep.analysis.render.files import Rendered
 from oodsweep.analysis.render.values import exact, is_numeric, plain_values, rounded
@@ -25,10 +26,7 @@ def render_page(manifest: Manifest, content: Content, rendered: list[list[Render
     )
     cells = manifest.cells
     models = sorted({(c.model, c.checkpoint, c.revision or "") for c in cells if c.checkpoint})
-    splits = [
-        (name, split.rows, _balance(split.labels), split.digest)
-        for name, split in manifest.splits.items()
-    ]
+    splits = audit_table(manifest).assign(digest=[x.digest for x in manifest.splits.values()])
     page = environment.from_string(_resource("page.html")).render(
         style=Markup(_resource("page.css")),
         script=Markup(_resource("page.js")),
@@ -41,7 +39,9 @@ def render_page(manifest: Manifest, content: Content, rendered: list[list[Render
             for section, part in zip(content.sections, rendered, strict=True)
         ],
         failures=_failures(manifest),
-        splits=_grid(pd.DataFrame(splits, columns=["split", "rows", "labels", "digest"])),
+        splits=_grid(splits.drop(columns=["example", "digest"])),
+        examples=_grid(splits[["split", "example", "digest"]]),
+        legend=LEGEND,
         models=_grid(pd.DataFrame(models, columns=["model", "checkpoint", "revision"])),
         versions=_grid(
             pd.DataFrame(sorted(manifest.versions.items()), columns=["package", "version"])
@@ -81,11 +81,6 @@ def _grid(frame: pd.DataFrame) -> dict[str, Any]:
             headers.append((name, numeric))
             columns.append(zip(texts, keys, strict=True))
     return {"headers": headers, "rows": list(zip(*columns, strict=True)), "total": len(frame)}
-
-
-def _balance(labels: dict[str, int], most: int = 12) -> str:
-    counts = [f"{label}: {count:,}" for label, count in labels.items()]
-    return ", ".join(counts[:most]) + (f", and {len(counts) - most} more" if counts[most:] else "")
 
 
 def _failures(manifest: Manifest) -> dict[str, list[str]]:

@@ -1,5 +1,8 @@
 """Texts that occur more than once, within a split or across splits."""
 
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.names import bare
 
@@ -18,6 +21,27 @@ def fingerprints(examples: Examples) -> list[tuple[str, str]]:
 def duplicates(examples: Examples) -> int:
     """How many examples repeat an earlier one."""
     return len(examples) - len(set(fingerprints(examples)))
+
+
+def repeats(splits: Mapping[str, Examples]) -> tuple[dict[str, int], dict[str, dict[str, int]]]:
+    """For each split: its duplicates; and by other split, how many of its rows occur there too."""
+    keys = {name: [hash(key) for key in fingerprints(rows)] for name, rows in splits.items()}
+    places: dict[int, int] = defaultdict(int)  # A bit for each split that has the text.
+    within = {}
+    for bit, (name, own) in enumerate(keys.items()):
+        distinct = set(own)
+        within[name] = len(own) - len(distinct)
+        for key in distinct:
+            places[key] |= 1 << bit
+    across = {}
+    for name, own in keys.items():
+        patterns = Counter(places[key] for key in own)
+        counts = {
+            other: sum(count for pattern, count in patterns.items() if pattern >> bit & 1)
+            for bit, other in enumerate(keys)
+        }
+        across[name] = {other: count for other, count in counts.items() if count and other != name}
+    return within, across
 
 
 def overlap_warnings(train: Examples, others: dict[str, Examples], *, id_name: str) -> list[str]:

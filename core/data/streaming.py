@@ -44,7 +44,6 @@ def stream_texts(
         if not count:
             continue
         texts, pair = choose(sample, spec)
-        texts_of(sample, texts, pair, questions=questions)
         second = f", pair from '{pair}'" if pair else ""
         sample.remarks.note_rows(count, f"text from {listed(texts)}{second}")
         plans.append((chunks, texts, pair, {name: sample.find(name, "keep") for name in keep}))

@@ -42,18 +42,22 @@ def summarise(path: str, *, text: list[str], label: str | None) -> Summary:
     return describe(*read_examples(path, spec))
 
 
+def word_quantiles(examples: Examples) -> dict[str, int]:
+    lengths = sorted(len(text.split()) for text in examples.joined())
+    return {name: lengths[round((len(lengths) - 1) * share)] for name, share in _QUANTILES.items()}
+
+
 def describe(examples: Examples, notes: list[str]) -> Summary:
     """The summary of some examples, of which there is at least one."""
     last = len(examples) - 1
     labels = Counter(label for label in examples.label or () if label is not None)
-    lengths = sorted(len(text.split()) for text in examples.joined())
     rows = sorted({round(last * step / (_SHOWN - 1)) for step in range(_SHOWN)})
     return Summary(
         rows=len(examples),
         labels=dict(sorted(labels.items())),
         unlabelled=len(examples) - labels.total() - sum(map(bool, examples.answers or ())),
         duplicates=duplicates(examples),
-        words={name: lengths[round(last * share)] for name, share in _QUANTILES.items()},
+        words=word_quantiles(examples),
         examples=[
             Shown(
                 text=examples.text[row],

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from rich.filesize import decimal
 
+from oodsweep.analysis.audit import LEGEND
 from oodsweep.sweeps import api
 from oodsweep.sweeps.folder import is_running
 from oodsweep.sweeps.terminal.printing import counted, say, show_table, warn
@@ -28,6 +29,11 @@ def show_preview(preview: "Preview") -> None:
     cells = preview.cells
     for note in preview.notes:
         say(note)
+    if len(audit := preview.audit):
+        facts = audit.drop(columns="example")
+        show_table(facts.loc[:, (facts != "").any()], most=len(audit))
+        say(LEGEND)
+        show_table(audit[["split", "example"]], most=len(audit))
     totals = cells.groupby(_SERIES, sort=False).agg(
         sizes=("size", lambda sizes: ", ".join(map(str, sorted(set(sizes))))),
         cells=("size", "count"),

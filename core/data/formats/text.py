@@ -38,10 +38,11 @@ class Text:
             yield rest
 
     def lines(self) -> Iterator[str]:
-        """Lines end at LF or CRLF, or at CR in a text without LF: never at U+0085 or U+2028."""
-        separator, rest = "\n" if "\n" in self else "\r", ""
+        """Lines end at LF or CRLF, and at CR where most do: never at U+0085 or U+2028."""
+        mostly_cr, rest = self.head.count("\r") > 2 * self.head.count("\n"), ""
         for block in self.blocks():
-            *lines, rest = (rest + block.replace("\r\n", "\n")).split(separator)
+            block = block.replace("\r\n", "\n")
+            *lines, rest = (rest + (block.replace("\r", "\n") if mostly_cr else block)).split("\n")
             yield from lines
         if rest:
             yield rest

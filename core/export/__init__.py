@@ -1,0 +1,1 @@
+"""Exports: folders that hold a trained model or a calibrated detector, and applying them."""

@@ -1,0 +1,88 @@
+"""An exported detector: f(x) = Σ terms, and OOD where f(x) is above the threshold."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oodsweep.core.calibration.calibrated import Term, weighted_sum
+from oodsweep.core.columns import Columns, ragged
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.detectors.reconstruction import Loss
+from oodsweep.core.errors import OodsweepError
+from oodsweep.core.export.record import ExportRecord, check_version
+from oodsweep.core.export.signals import load_statistics, rebuild_signal
+from oodsweep.core.recipe import Probe
+
+if TYPE_CHECKING:
+    from oodsweep.core.export.networks import LoadedNetwork
+
+TokenLoss = tuple[str, str, int | None, float]
+"""A token, its word, that word's number, and the token's reconstruction loss."""
+
+
+class Detector:
+    def __init__(
+        self, folder: Path, record: ExportRecord, networks: Sequence["LoadedNetwork"]
+    ) -> None:
+        self.record, self.networks = record, networks
+        self.signals = [rebuild_signal(term.kind, term.settings) for term in record.terms]
+        for term, signal in zip(record.terms, self.signals, strict=True):
+            check_version(f"the signal '{term.kind}'", term.version, signal.version)
+        self.fitted = [load_statistics(term.statistics, folder) for term in record.terms]
+
+    def judge(self, texts: list[str], tokens: int) -> Columns:
+        """`score` and `ood`; with a diffusion loss, `tokens` too."""
+        raw, losses = self.measure(texts, explain=tokens > 0)
+        terms = [
+            Term("", str(place), term.weight, term.mean, term.scale)
+            for place, term in enumerate(self.record.terms)
+        ]
+        scores = weighted_sum(terms, {t.key: x for t, x in zip(terms, raw, strict=True)})
+        if not np.isfinite(scores).all():
+            raise OodsweepError("The detector gave a score that is not finite.")
+        result = {"score": scores, "ood": scores > np.float64(self.record.threshold)}
+        if losses is not None:
+            result["tokens"] = ragged(_leading_words(row, tokens) for row in losses)
+        return result
+
+    def measure(
+        self, texts: list[str], *, explain: bool = False
+    ) -> tuple[list[np.ndarray], list[list[TokenLoss]] | None]:
+        """Each term's signal, with one pass for each network and probe; and each token's loss."""
+        examples = Examples(texts)
+        rows = [network.encode(examples) for network in self.networks]
+        passes: dict[tuple[int, Probe], Columns] = {}
+        losses = None
+        if explain and self.record.explained is not None:
+            loss = self.signals[self.record.explained]
+            place = self.record.terms[self.record.explained].network
+            assert isinstance(loss, Loss) and loss.probe and place is not None  # noqa: PT018
+            by_token = loss.probe.model_copy(update={"name": "token_reconstruction"})
+            found = self.networks[place].run(by_token, examples, rows[place])
+            passes[place, loss.probe] = found
+            summed = sum(found[f"token_{name}"] for name in loss.columns)
+            losses = [
+                [(*token, value) for token, value in zip(tokens, values.tolist(), strict=True)]
+                for tokens, values in zip(self.networks[place].tokens(texts), summed, strict=True)
+            ]
+        raw = []
+        for term, signal, fitted in zip(self.record.terms, self.signals, self.fitted, strict=True):
+            outputs = {"text": ragged(texts)}
+            if signal.probe is not None and (place := term.network) is not None:
+                if (key := (place, signal.probe)) not in passes:
+                    passes[key] = self.networks[place].run(signal.probe, examples, rows[place])
+                outputs |= passes[key]
+            raw.append(signal.score(fitted, outputs))
+        return raw, losses
+
+
+def _leading_words(tokens: list[TokenLoss], most: int) -> str:
+    """The words whose tokens add most to the loss, the largest share first."""
+    totals: Counter[tuple[int, str]] = Counter()
+    for _, word, number, loss in tokens:
+        if number is not None and word:
+            totals[number, word] += loss  # type: ignore[assignment]
+    return " ".join(list(dict.fromkeys(word for (_, word), _ in totals.most_common()))[:most])

@@ -1,0 +1,61 @@
+"""Reading a file as the export's training data was read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from oodsweep.core.data.columns import text_columns
+from oodsweep.core.data.names import listed
+from oodsweep.core.data.remarks import Remarks
+from oodsweep.core.data.spec import DataSpec
+from oodsweep.core.data.streaming import Choice, Portion, stream_texts
+from oodsweep.core.data.table import Table
+from oodsweep.core.errors import InputError, suggest
+from oodsweep.core.export.record import ExportRecord
+
+READING = ("text", "pair", "format", "encoding", "delimiter", "header", "quoting")
+
+
+def open_texts(
+    path: str,
+    record: ExportRecord,
+    reading: Mapping[str, Any],
+    keep: Sequence[str],
+    remarks: Remarks,
+) -> Iterator[Portion]:
+    """The study's own column names come first, unless `reading` gives `text`."""
+    if unknown := sorted(reading.keys() - set(READING)):
+        raise InputError(f"Unknown setting '{unknown[0]}'. {suggest(unknown[0], READING)}")
+    try:
+        given = DataSpec.model_validate(dict(reading))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"`{first['loc'][0]}`: {first['msg']}.") from None
+    own = {} if given.text else {"text": tuple(record.text_columns), "pair": record.pair_column}
+    own = {key: value for key, value in own.items() if value and not getattr(given, key)}
+    names = [*own.get("text", ()), *filter(None, [own.get("pair")])]
+
+    def choose(table: Table, spec: DataSpec) -> Choice:
+        missing = [name for name in names if not table.named([name])]
+        texts, pair = text_columns(table, given if missing else spec)
+        if missing and len(names) > 1 and len(texts) + bool(pair) < len(names):
+            table.remarks.warn(
+                f"the training texts were made of {listed(names)}, and this file lacks "
+                f"{listed(missing)}. Texts of another form get other scores; `text` joins columns."
+            )
+        if record.kind != "detector" and record.pairs and not pair:
+            what = "a question and a context" if record.kind == "qa" else "pairs of texts"
+            raise table.remarks.error(
+                f"the model reads {what}. Set `text` and `pair` to two of {listed(table.columns)}."
+            )
+        if record.kind != "detector" and pair and not record.pairs:
+            raise table.remarks.error(
+                f"{listed([*texts, pair])} are a pair, and the model reads single texts. Set "
+                "`text` to one column, or to several to join them."
+            )
+        return texts, pair
+
+    spec = given.model_copy(update=own)
+    questions = record.kind == "qa"
+    return stream_texts(path, spec, remarks, questions=questions, keep=keep, choose=choose)

@@ -1,0 +1,115 @@
+"""`oodsweep.json`: what an export is, and the hash of every file that it needs."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from oodsweep.core.errors import InputError
+from oodsweep.core.schema import Schema
+
+FORMAT = 1
+RECORD_FILE = "oodsweep.json"
+
+
+class ExportedNetwork(Schema):
+    folder: str
+    """A `transformers` model with its tokenizer, by its path from the export."""
+    recipe: dict[str, Any]
+    version: int
+    """Of the method's code."""
+    scale: float | None = None
+    """Diffusion's unit of noise, which comes from the embeddings as they were before training."""
+
+
+class ExportedTerm(Schema):
+    """weight × (signal − mean) / scale."""
+
+    kind: str
+    settings: dict[str, Any]
+    version: int
+    """Of the signal's code."""
+    network: int | None = None
+    """A place in `ExportRecord.networks`."""
+    statistics: dict[str, str] = {}
+    """The file of each fitted array."""
+    weight: float
+    mean: float
+    scale: float
+
+
+class ExportRecord(Schema):
+    format: int = FORMAT
+    kind: Literal["classifier", "qa", "detector"]
+    pairs: bool = False
+    """Whether a row needs two texts. A detector joins them if there are two."""
+    text_columns: list[str] = []
+    pair_column: str | None = None
+    """The columns that the study named, which `predict` looks for first."""
+    networks: list[ExportedNetwork] = []
+    terms: list[ExportedTerm] = []
+    threshold: float | None = None
+    """A text is taken for OOD when the sum of the terms is above it."""
+    explained: int | None = None
+    """The place in `terms` of the diffusion loss whose tokens are shown."""
+    card: dict[str, Any] = {}
+    """The facts of `README.md`."""
+    files: dict[str, str] = {}
+    """SHA-256 by path."""
+
+    @classmethod
+    def load(cls, folder: Path) -> "ExportRecord":
+        """Also checks that the files are those that were exported."""
+        try:
+            content = json.loads((folder / RECORD_FILE).read_bytes())
+            if content["format"] > FORMAT:
+                raise InputError(
+                    f"{folder} has export format {content['format']}, and this version of "
+                    f"oodsweep reads up to {FORMAT}. Upgrade oodsweep."
+                )
+            record = cls.model_validate(content)
+        except OSError:
+            hint = ""
+            if (folder / "manifest.json").is_file():
+                hint = f" Make one from this run with `oodsweep export {folder} --to FOLDER`."
+            raise InputError(f"{folder} is not an export: it has no {RECORD_FILE}.{hint}") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{folder / RECORD_FILE} is damaged. Export again.") from error
+        record._check(folder)
+        return record
+
+    def save(self, folder: Path) -> None:
+        """Call it once the other files are written."""
+        files = sorted(path for path in folder.rglob("*") if path.is_file())
+        hashes = {path.relative_to(folder).as_posix(): _hash(path) for path in files}
+        content = self.model_copy(update={"files": self.files or hashes})
+        (folder / RECORD_FILE).write_text(content.model_dump_json(indent=2), encoding="utf-8")
+
+    def _check(self, folder: Path) -> None:
+        needed = [f"{net.folder}/model.safetensors".removeprefix("./") for net in self.networks]
+        needed += [file for term in self.terms for file in term.statistics.values()]
+        for name in dict.fromkeys([*self.files, *needed]):
+            path = Path(name)
+            inside = not path.is_absolute() and ".." not in path.parts and (folder / path).is_file()
+            if not inside or _hash(folder / path) != self.files.get(name):
+                raise InputError(
+                    f"{folder / name} is missing, or is not the file that was exported. Copy the "
+                    "whole folder again, or export again."
+                )
+
+
+def check_version(what: str, exported: int, installed: int) -> None:
+    if exported != installed:
+        raise InputError(
+            f"The export uses version {exported} of {what}, and this oodsweep has version "
+            f"{installed}, which gives other scores. Use the oodsweep that the export's card "
+            "names, or run the study and export again."
+        )
+
+
+def _hash(file: Path) -> str:
+    try:
+        with file.open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}.") from None

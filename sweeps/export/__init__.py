@@ -1,0 +1,1 @@
+"""Making an export from a run: choosing, writing, checking and describing it."""

@@ -1,0 +1,112 @@
+"""Which model or detector to export. Nothing here reads a test score."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from oodsweep.analysis.intervals import wilson_low
+from oodsweep.analysis.run import Run
+from oodsweep.analysis.scores import METRIC_NAMES, headline_metric
+from oodsweep.core.calibration import BASELINES, ENSEMBLE, Calibrated, calibrate, ood_dev_split
+from oodsweep.core.detectors import DETECTORS
+from oodsweep.core.errors import InputError, suggest
+from oodsweep.core.manifest import CellRecord
+
+T = TypeVar("T", CellRecord, Calibrated)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the user has fixed."""
+
+    id: str | None = None
+    model: str | None = None
+    method: str | None = None
+    detector: str | None = None
+    size: int | str | None = None
+    seed: int | None = None
+
+
+def choose_model(run: Run, wanted: Wanted) -> tuple[CellRecord, str]:
+    """The best cell on ID dev, ranked as in the report, and a sentence that says so."""
+    if wanted.detector is not None:
+        raise InputError(f"{run.folder} holds an efficiency study, which has no detectors.")
+    cells = _narrow(run, run.done, wanted, lambda cell: cell.method)
+
+    def rank(cell: CellRecord) -> tuple[Any, ...]:
+        return -wilson_low(_dev_score(cell), cell.dev_rows), cell.size, cell.seed, cell.series
+
+    best = min(cells, key=rank)
+    metric = METRIC_NAMES[headline_metric(run.manifest)]
+    score = f"{metric} {_dev_score(best):.1f} on {best.dev_rows:,} rows of {best.id}/dev"
+    if len(cells) == 1:
+        return best, f"The only match, with {score}."
+    return best, f"The best of {len(cells):,} on dev data, with {score}."
+
+
+def choose_detector(run: Run, wanted: Wanted) -> tuple[Calibrated, str]:
+    """The best detector on `ood_dev`, at its selected setting, and a sentence that says so."""
+    methods = {cell.name: cell.method for cell in run.done}
+    selected = [each for each in calibrate(run.manifest, run.store) if each.selected]
+    rivals = _narrow(run, selected, wanted, lambda each: methods.get(each.cell or "", "all"))
+    order = [ENSEMBLE, *run.manifest.study.get("detectors", []), *DETECTORS]
+    models = [*dict.fromkeys(cell.model for cell in run.manifest.cells), "all"]
+    rivals.sort(
+        key=lambda each: (
+            each.detector in BASELINES,
+            order.index(each.detector),
+            models.index(each.model),
+            -each.size,
+            each.seed,
+        )
+    )
+    best = max(rivals, key=lambda each: each.dev_auroc or 0.0)  # The first of equals.
+    if best.dev_auroc is None:
+        if len(rivals) == 1:
+            return best, "The only match."
+        return best, (
+            f"The first of {len(rivals):,} in the study's order. Without `ood_dev`, no dev data "
+            "can rank detectors."
+        )
+    against = ood_dev_split(run.manifest, best.id)
+    score = f"AUROC {best.dev_auroc:.1f} on {best.id}/dev against {against}"
+    if len(rivals) == 1:
+        return best, f"The only match, with {score}."
+    reason = f"The best of {len(rivals):,} on dev data, with {score}."
+    if ties := sum(each.dev_auroc == best.dev_auroc for each in rivals) - 1:
+        reason += f" It ties with {ties:,} more, and comes first in the study's order."
+    if best.detector == ENSEMBLE:
+        reason += " Its weights were fitted on that data, which favours it there."
+    return best, reason
+
+
+def _dev_score(cell: CellRecord) -> float:
+    return (cell.best.dev_score or 0.0) if cell.best else 0.0
+
+
+def _narrow(
+    run: Run, candidates: Sequence[T], wanted: Wanted, method_of: Callable[[T], str]
+) -> list[T]:
+    if not candidates:
+        raise InputError(f"No cell of {run.folder} has finished, so there is nothing to export.")
+    left, earlier = list(candidates), ""
+    for option in ("id", "detector", "model", "method", "size", "seed"):
+        if (value := getattr(wanted, option)) is None:
+            continue
+        values = [str(method_of(x) if option == "method" else getattr(x, option)) for x in left]
+        matches = [found == str(value) for found in values]
+        if option == "model" and not any(matches):
+            matches = [found.rpartition("/")[2] == value for found in values]
+        if option == "size" and value == "all":
+            matches = [x.size == run.manifest.splits[f"{x.id}/train"].rows for x in left]
+        if not any(matches):
+            known = list(dict.fromkeys(values))
+            hint = suggest("" if option in ("size", "seed") else str(value), known)
+            raise InputError(f"No finished result has {earlier}{option} '{value}'. {hint}")
+        left = [each for each, match in zip(left, matches, strict=True) if match]
+        earlier += f"{option} '{value}' and "
+    if len(sets := list(dict.fromkeys(each.id for each in left))) > 1:
+        raise InputError(
+            f"Dev scores of different ID sets cannot be compared. Give --id: {', '.join(sets)}."
+        )
+    return left

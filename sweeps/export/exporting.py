@@ -1,0 +1,101 @@
+"""From a run folder to an export, which appears whole or not at all."""
+
+import contextlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from oodsweep.analysis.run import Run
+from oodsweep.core.calibration import Calibrated
+from oodsweep.core.errors import InputError
+from oodsweep.core.export.record import ExportRecord
+from oodsweep.core.manifest import CellRecord
+from oodsweep.sweeps.export.agreement import check_export
+from oodsweep.sweeps.export.card import detector_facts, model_facts, render_card
+from oodsweep.sweeps.export.choice import Wanted, choose_detector, choose_model
+
+CARD_FILE = "README.md"
+
+
+@dataclass(frozen=True)
+class Exported:
+    folder: Path
+    title: str
+    choice: str
+    """Why this one."""
+    scores: pd.DataFrame
+    """A row a split, as on the card."""
+    warnings: list[str]
+    checked: int
+    """The rows on which the export was seen to give the sweep's scores."""
+
+
+def export(
+    folder: str | Path,
+    to: str | Path,
+    *,
+    id: str | None = None,
+    model: str | None = None,
+    method: str | None = None,
+    detector: str | None = None,
+    size: int | str | None = None,
+    seed: int | None = None,
+) -> Exported:
+    """Save a run's model or detector. What the arguments leave open is chosen on dev data."""
+    run, target = Run(Path(folder).expanduser()), Path(to).expanduser()
+    wanted = Wanted(id, model, method, detector, size, seed)
+    chosen: CellRecord | Calibrated
+    if run.manifest.kind == "detection":
+        chosen, reason = choose_detector(run, wanted)
+        facts = detector_facts(run, chosen)
+    else:
+        chosen, reason = choose_model(run, wanted)
+        facts = model_facts(run, chosen)
+    with _new_folder(target) as partial:
+        record = _write(run, chosen, partial).model_copy(
+            update={"card": facts | {"choice": reason}}
+        )
+        record.save(partial)
+        (partial / CARD_FILE).write_text(render_card(record), encoding="utf-8")
+        checked = check_export(run, chosen, partial)
+    scores = pd.DataFrame(facts["scores"])
+    return Exported(target, facts["title"], reason, scores, facts["warnings"], checked)
+
+
+def _write(run: Run, chosen: CellRecord | Calibrated, folder: Path) -> ExportRecord:
+    from oodsweep.sweeps.export import contents  # It imports torch, so mistakes are told first.
+
+    if isinstance(chosen, Calibrated):
+        return contents.write_detector(run, chosen, folder)
+    return contents.write_model(run, chosen, folder)
+
+
+@contextlib.contextmanager
+def _new_folder(target: Path) -> Iterator[Path]:
+    partial = None
+    try:
+        existed = os.path.lexists(target)
+        if existed and (not target.is_dir() or any(target.iterdir())):
+            raise InputError(f"{target} exists, and is not an empty folder. Choose another --to.")
+        # An empty folder may be a mount or the working directory, and so cannot be replaced.
+        partial = (target if existed else target.parent) / f".{uuid.uuid4().hex}.partial"
+        partial.mkdir(parents=True)
+        yield partial
+        mode = partial.stat().st_mode & 0o666
+        for file in filter(Path.is_file, partial.rglob("*")):
+            file.chmod(mode)  # safetensors writes files that only their owner can read.
+        if existed:
+            for path in list(partial.iterdir()):
+                path.rename(target / path.name)
+        else:
+            partial.rename(target)
+    except OSError as error:
+        raise InputError(f"Cannot export to {target}: {error.strerror or error}.") from error
+    finally:
+        if partial:
+            shutil.rmtree(partial, ignore_errors=True)
