@@ -43,7 +43,8 @@ class Capacity:
         possible: Counter[tuple[float, float]] = Counter()
         for kind in scalable_types():
             possible[kind.cpu, kind.gpu] += kind.count
-        shapes = heads + (workers | possible)
+        possible |= workers  # The larger count, since the limit includes those that are up.
+        shapes = heads + possible
         return cls([NodeType(cpu, gpu, count) for (cpu, gpu), count in shapes.items()])
 
     @property
