@@ -19,8 +19,9 @@ def fingerprints(examples: Examples) -> list[tuple[str, str]]:
 
 
 def duplicates(examples: Examples) -> int:
-    """How many examples repeat an earlier one."""
-    return len(examples) - len(set(fingerprints(examples)))
+    """How many examples repeat an earlier one. Rows without text repeat nothing."""
+    keys = [key for key in fingerprints(examples) if any(key)]
+    return len(keys) - len(set(keys))
 
 
 def repeats(splits: Mapping[str, Examples]) -> tuple[dict[str, int], dict[str, dict[str, int]]]:

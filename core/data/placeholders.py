@@ -24,9 +24,15 @@ def without_placeholders(examples: Examples, spec: DataSpec, remarks: Remarks) -
             f"'{mark}' means no label in {counted(counts.pop(mark), 'row')} (if it is a class, "
             "list it in `labels`)."
         )
+    changes: dict[str, str | None] = dict.fromkeys(marks)
+    for label in sorted(counts.keys() - confirmed):
+        if label.endswith(".") and label[:-1] in counts:
+            remarks.note(f"read '{label}' as '{label[:-1]}' in {counted(counts[label], 'row')}.")
+            changes[label] = label[:-1]
+            counts[label[:-1]] += counts.pop(label)
     if counts and not spec.labels:
         _warn_of_doubts(counts, confirmed, remarks)
-    return renamed(examples, dict.fromkeys(marks))
+    return renamed(examples, changes)
 
 
 def _is_placeholder(label: str, others: set[str], *, pairs: bool) -> bool:

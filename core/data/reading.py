@@ -16,6 +16,8 @@ from oodsweep.core.data.spec import DataSpec, Task
 from oodsweep.core.data.table import Table
 
 MAX_TEXT_CHARACTERS = 5_000_000
+_RESIDUE = re.compile("\x1b\\[[0-9;]*m|\0")
+"""Colour codes from logs, and the padding of fixed-width exports."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -143,6 +145,8 @@ def _strings(table: Table, column: str) -> list[str]:
 
 
 def _clean(text: str) -> str:
+    if "\x1b" in text or "\0" in text:
+        text = _RESIDUE.sub("", text)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()

@@ -14,7 +14,7 @@ from oodsweep.sweeps.export.exporting import export
 from support.studies import Inline, detection_study
 from support.texts import prose, reviews, write_rows
 
-AWKWARD = ["=HYPERLINK(1)", "", "NA", 'say "hi",\nthen go', "\x1b[31mred [bold]x[/]", "café 東京"]
+AWKWARD = ["=HYPERLINK(1)", "", "NA", 'say "hi",\nthen go', "\x1b[2Jred [bold]x[/]", "café 東京"]
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_printed_text_stays_text(unigram, file, command, monkeypatch, terminal):
     status, printed, _ = command("predict", unigram, file)
     assert status == 0
     assert "[bold]x[/]" in printed
-    assert "\x1b[31m" not in printed
+    assert "\x1b[2J" not in printed
     assert printed.startswith("row,text,score,ood\n1,'=HYPER") != terminal
 
 
