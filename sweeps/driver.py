@@ -1,8 +1,9 @@
 """Running or resuming a study, from its plan to its report."""
 
+import contextlib
 import errno
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from optuna.storages import BaseStorage
@@ -41,9 +42,15 @@ def drive(
     try:
         with locked(folder):
             manifest = plan.manifest(store_location(folder, store))
-            backup = _enrol(folder, manifest, restore=not optuna)
+            backup = Backup.of_run(folder, manifest)
+            if not optuna:
+                with _first_contact(manifest):
+                    backup.restore_ledger()
             mirror = Mirror(folder, manifest.name, backup.store, mlflow)
             with ledger_storage(folder, optuna) as storage:
+                with _first_contact(manifest):  # Before any work, which `clean` might take.
+                    backup.save_manifest(manifest)
+                (folder / FETCHED_FILE).unlink(missing_ok=True)
                 driver = _Driver(plan, manifest, backup, storage, mirror, listener, retry_failed)
                 try:
                     driver.search_and_score(address)
@@ -66,17 +73,13 @@ def execute(sweep: Sweep, tick: Callable[[], None], address: str | None) -> None
         run_jobs(sweep, tick)
 
 
-def _enrol(folder: Path, manifest: Manifest, *, restore: bool) -> Backup:
-    """Record the run in its store before any work, so that no other run's `clean` takes that."""
-    backup = Backup.of_run(folder, manifest)
+@contextlib.contextmanager
+def _first_contact(manifest: Manifest) -> Iterator[None]:
+    """A store that was given and fails from the start is bad input."""
     try:
-        if restore:
-            backup.restore_ledger()
-        backup.save_manifest(manifest)
+        yield
     except StoreError as error:
         raise error if manifest.store == OWN_STORE else InputError(str(error)) from None
-    (folder / FETCHED_FILE).unlink(missing_ok=True)
-    return backup
 
 
 class _Driver:

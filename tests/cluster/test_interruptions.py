@@ -163,7 +163,7 @@ def test_mlflow_has_each_cell_and_trial_once(story):
             assert float(child.data.params["learning_rate"]) == trial.params["learning_rate"]
             assert child.data.metrics["dev_score"] == trial.dev_score
             curve = client.get_metric_history(child.info.run_id, "train_loss")
-            assert sorted(point.step for point in curve) == list(range(1, 13))
+            assert sorted(point.step for point in curve) == list(range(1, 49))
 
 
 @pytest.mark.parametrize("deleted", [True, False])
