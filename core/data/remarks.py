@@ -61,7 +61,7 @@ class Remarks:
 def _line(subject: str, notes: list[_Note]) -> str:
     files = list(dict.fromkeys(note.file for note in notes if note.file))
     rows: dict[str, int] = defaultdict(int)
-    said = defaultdict(list)
+    said: dict[str, list[str]] = defaultdict(list)
     for note in notes:
         if note.rows is not None:
             rows[note.sentence] += note.rows

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,11 +60,13 @@ class Detector:
         if explain and self.record.explained is not None:
             loss = self.signals[self.record.explained]
             place = self.record.terms[self.record.explained].network
-            assert isinstance(loss, Loss) and loss.probe and place is not None  # noqa: PT018
+            assert isinstance(loss, Loss)
+            assert loss.probe is not None
+            assert place is not None
             by_token = loss.probe.model_copy(update={"name": "token_reconstruction"})
             found = self.networks[place].run(by_token, examples, rows[place])
             passes[place, loss.probe] = found
-            summed = sum(found[f"token_{name}"] for name in loss.columns)
+            summed = reduce(np.add, (found[f"token_{name}"] for name in loss.columns))
             losses = [
                 [(*token, value) for token, value in zip(tokens, values.tolist(), strict=True)]
                 for tokens, values in zip(self.networks[place].tokens(texts), summed, strict=True)

@@ -32,9 +32,10 @@ def open_texts(
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"`{first['loc'][0]}`: {first['msg']}.") from None
-    own = {} if given.text else {"text": tuple(record.text_columns), "pair": record.pair_column}
-    own = {key: value for key, value in own.items() if value and not getattr(given, key)}
-    names = [*own.get("text", ()), *filter(None, [own.get("pair")])]
+    texts = () if given.text else tuple(record.text_columns)
+    pair = None if given.text or given.pair else record.pair_column
+    own = given.model_copy(update={"text": given.text or texts or None, "pair": given.pair or pair})
+    names = [*texts, *filter(None, [pair])]
 
     def choose(table: Table, spec: DataSpec) -> Choice:
         missing = [name for name in names if not table.named([name])]
@@ -56,6 +57,5 @@ def open_texts(
             )
         return texts, pair
 
-    spec = given.model_copy(update=own)
     questions = record.kind == "qa"
-    return stream_texts(path, spec, remarks, questions=questions, keep=keep, choose=choose)
+    return stream_texts(path, own, remarks, questions=questions, keep=keep, choose=choose)

@@ -121,7 +121,7 @@ def _training(cell: CellRecord) -> Facts:
     assert cell.recipe is not None
     assert cell.checkpoint is not None
     path = Path(cell.checkpoint)
-    facts = {"model": cell.model, "method": cell.method}
+    facts: Facts = {"model": cell.model, "method": cell.method}
     facts |= {"checkpoint": path.name if path.is_absolute() else cell.checkpoint}
     facts |= (
         {"revision": cell.revision or ""} | cell.settings | (cell.best.params if cell.best else {})

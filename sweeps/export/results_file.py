@@ -1,6 +1,7 @@
 """Writing `predict`'s results as they come. A file appears whole, and replaces none."""
 
 import csv
+import io
 import json
 import os
 import sys
@@ -52,6 +53,8 @@ def print_results(frames: Iterable[pd.DataFrame]) -> None:
         for frame in frames:
             show_table(frame, most=len(frame))
     else:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="replace")
         _write_table(map(_printable, frames), sys.stdout, "excel", lineterminator="\n")
 
 
