@@ -16,7 +16,7 @@ from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.export.predictor import Predictor
 from oodsweep.sweeps.export.exporting import export
 from support.studies import Inline, detection_study, efficiency_study, table
-from support.texts import FILLER, FILMS, write_rows
+from support.texts import FILLER, FILMS, reviews, write_rows
 
 
 def stored_scores(run, detector, split):
@@ -230,3 +230,26 @@ def test_a_newer_or_damaged_export_is_refused(unigram, tmp_path, change, message
     file.write_text(json.dumps(record))
     with pytest.raises(InputError, match=message):
         Predictor(file.parent)
+
+
+@pytest.mark.parametrize(("family", "method"), [("bert", "finetune"), ("gpt2", "zero_shot")])
+def test_a_classifier_of_pairs_reproduces_the_sweep(tiny, tmp_path, family, method):
+    def pairs(name):
+        made = reviews(24, len(name))
+        rows = [{"premise": "a film", "hypothesis": x["text"], "label": x["label"]} for x in made]
+        return write_rows(tmp_path / f"{name}.jsonl", rows)
+
+    data = {
+        "films": {"train": pairs("train"), "test": pairs("test")},
+        "gadgets": {"test": pairs("o")},
+    }
+    words = {"positive": "great", "negative": "dull"}
+    changes = {"prompt": {"template": "{text} {pair} {mask}", "words": words}, "methods": [method]}
+    study = efficiency_study(tmp_path, tiny(family), data=data, sizes=[8], search={}, **changes)
+    Inline().run(study, tmp_path / "run")
+    run, folder = Run(tmp_path / "run"), export(tmp_path / "run", tmp_path / "out").folder
+    stored = stored_predictions(run, method, "gadgets/test", run.done[0].size)
+    result = pd.concat(Predictor(folder).predict_file(tmp_path / "o.jsonl"))
+    best = torch.tensor(stored["logits"]).softmax(-1).amax(-1)
+    assert list(result["prediction"]) == list(stored["prediction"])
+    np.testing.assert_allclose(result["probability"], best, atol=1e-6)
