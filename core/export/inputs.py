@@ -38,12 +38,13 @@ def open_texts(
     names = [*texts, *filter(None, [pair])]
 
     def choose(table: Table, spec: DataSpec) -> Choice:
-        missing = [name for name in names if not table.named([name])]
-        texts, pair = text_columns(table, given if missing else spec)
-        if missing and len(names) > 1 and len(texts) + bool(pair) < len(names):
+        # A column's number in the training file would mean another column here.
+        same = all(table.named([name]) and not name.isdecimal() for name in names)
+        texts, pair = text_columns(table, spec if same else given)
+        if len(read := [*texts, *filter(None, [pair])]) < len(names):
             table.remarks.warn(
-                f"the training texts were made of {listed(names)}, and this file lacks "
-                f"{listed(missing)}. Texts of another form get other scores; `text` joins columns."
+                f"training read the columns {listed(names)}, and here only {listed(read)} is read. "
+                "Texts of another form get other scores; `text` joins columns."
             )
         if record.kind != "detector" and record.pairs and not pair:
             what = "a question and a context" if record.kind == "qa" else "pairs of texts"

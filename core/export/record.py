@@ -45,7 +45,7 @@ class ExportRecord(Schema):
     """Whether a row needs two texts. A detector joins them if there are two."""
     text_columns: list[str] = []
     pair_column: str | None = None
-    """The columns that the study named, which `predict` looks for first."""
+    """The columns that the study gave. `predict` looks for their names first."""
     networks: list[ExportedNetwork] = []
     terms: list[ExportedTerm] = []
     threshold: float | None = None

@@ -84,12 +84,8 @@ def _network(run: Run, cell: CellRecord, weights: str | None) -> Network:
 
 
 def _columns(run: Run, id_set: str) -> dict[str, Any]:
-    """Those that the study names. A column's number would mean another in the next file."""
     entry = run.manifest.study.get("data", {}).get(id_set, {})
-    texts, pair = entry.get("text") or [], entry.get("pair")
-    if any(name.isdecimal() for name in [*texts, pair or ""]):
-        return {}
-    return {"text_columns": texts, "pair_column": pair}
+    return {"text_columns": entry.get("text") or [], "pair_column": entry.get("pair")}
 
 
 def _outdated(run: Run) -> InputError:

@@ -19,7 +19,9 @@ LABELS = {"positive": "=good()", "negative": "<b>bad</b>"}
 
 # Runs inside the page: sorts a column of numbers both ways, and leaves what it saw in the DOM.
 INSPECT = """<script>addEventListener("load", () => {
-  const heading = [...document.querySelectorAll("th")].find((x) => x.innerText == "id_score");
+  const heading = [...document.querySelectorAll("th")].find(
+    (x) => x.innerText == "size" && x.closest("table").tBodies[0].rows.length == 3,
+  );
   const sorted = () => {
     heading.querySelector("button").click();
     const rows = [...heading.closest("table").tBodies[0].rows];
@@ -89,7 +91,6 @@ def test_the_report_in_a_browser(awkward, tmp_path):
     seen = json.loads(html.unescape(re.search(r'data-seen="(.*?)"', page)[1]))
     assert seen["title"] == f"{STUDY} · oodsweep"
     assert all(name in seen["text"] for name in (ID, OOD, *LABELS.values()))
-    assert len(set(seen["up"])) > 1
-    assert seen["up"] == sorted(seen["up"]) == seen["down"][::-1]
+    assert seen["up"] == seen["down"][::-1] == [2, 16, 64]
     assert min(seen["widths"]) > 0
     assert seen["overflow"] == 0

@@ -86,7 +86,7 @@ def test_the_columns_of_the_study_are_read_again(tiny, tmp_path):
         next(predictor.predict_file(tmp_path / "both.csv"))["text"][0] == "hello three more words"
     )
     (tmp_path / "one.csv").write_text("id,body\n1,three more words\n")
-    with pytest.warns(UserWarning, match="lacks 'Subject'"):
+    with pytest.warns(UserWarning, match="'Subject', 'Body', and here only 'body'"):
         assert pd.concat(predictor.predict_file(tmp_path / "one.csv"))["score"][0] == 3
 
 
