@@ -27,13 +27,15 @@ def serve(folder: Path, port: int | None, ready: Callable[[str], None]) -> None:
     manifest = Manifest.load(folder)
     with _listen(port) as listener:
         _configure(folder)
-        experiment = _experiment(folder, manifest)
+        experiment = prepare_mirror(folder, manifest)
         # `mlflow server` would start this same app in further processes, which can outlive it.
         import uvicorn
         from mlflow.server.fastapi_app import app
 
-        server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
-        url = f"http://{HOST}:{listener.getsockname()[1]}/#/experiments/{experiment}/runs"
+        # The app's start-up only clears away the containers and sessions of MLflow's assistant.
+        server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off"))
+        view = f"experiments/{experiment}/runs?workflowType=machine_learning"
+        url = f"http://{HOST}:{listener.getsockname()[1]}/#/{view}"
 
         def announce() -> None:
             while not server.started:
@@ -61,6 +63,7 @@ def _configure(folder: Path) -> None:
     os.environ.update(
         QUIET,
         DO_NOT_TRACK="true",
+        MLFLOW_ENABLE_AI_GATEWAY="false",
         MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
         MLFLOW_LOGGING_LEVEL="ERROR",
         _MLFLOW_SERVER_FILE_STORE=database,
@@ -70,7 +73,7 @@ def _configure(folder: Path) -> None:
     )
 
 
-def _experiment(folder: Path, manifest: Manifest) -> int:
+def prepare_mirror(folder: Path, manifest: Manifest) -> int:
     """The study's experiment. A missing mirror is rebuilt, and a moved one finds its artefacts."""
     try:
         if not is_running(folder):

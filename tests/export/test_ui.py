@@ -9,6 +9,7 @@ import urllib.request
 import psutil
 import pytest
 
+from oodsweep.sweeps import ui
 from oodsweep.sweeps.mirror import Mirror
 from support.browser import needs_chromium, rendered
 from support.studies import COMMAND
@@ -42,7 +43,7 @@ def served(efficiency, tmp_path_factory):
 @pytest.mark.slow
 def test_a_moved_run_is_served_on_loopback_with_its_artefacts(served, efficiency):
     url, folder, server = served
-    base, experiment = re.fullmatch(r"(.*)/#/experiments/(\d+)/runs", url).groups()
+    base, experiment = re.fullmatch(r"(.*)/#/experiments/(\d+)/runs\?.*", url).groups()
 
     def runs(condition):
         query = {"experiment_ids": [experiment], "filter": condition}
@@ -64,6 +65,13 @@ def test_mlflow_opens_on_the_runs_in_a_browser(served, efficiency, tmp_path):
     page = rendered(served[0], tmp_path)
     for cell in efficiency.done:
         assert cell.title in page
+
+
+def test_a_deleted_mirror_is_rebuilt(efficiency, tmp_path):
+    folder = shutil.copytree(efficiency.folder, tmp_path / "run")
+    assert not (folder / "mlflow.db").exists()
+    assert ui.prepare_mirror(folder, efficiency.manifest) == 1
+    assert len(list(folder.glob("mlflow-artifacts/*/*/report.html"))) == len(efficiency.done)
 
 
 def test_a_port_in_use_or_a_wrong_folder_is_refused(efficiency, tmp_path, command):
