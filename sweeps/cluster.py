@@ -15,7 +15,7 @@ from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.model_copies import STORE_VARIABLE
 from oodsweep.sweeps.credentials import first_line, redacted
 from oodsweep.sweeps.ray_job import job_environment
-from oodsweep.sweeps.watchdog import MARK, watched_folder
+from oodsweep.sweeps.watchdog import marks, watched_folder
 
 SCALING_VARIABLE = "OODSWEEP_SCALES_TO"
 """The worker nodes that an autoscaler can add, as in `[{cpu: 8, gpu: 1, count: 4}]`."""
@@ -119,7 +119,7 @@ def _start(scratch: str) -> None:
     with (
         mock.patch.object(node.Node, "start_api_server", return_value=None),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        environment({MARK: scratch}),
+        environment(marks(scratch)),
     ):
         try:
             ray.init(

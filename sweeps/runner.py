@@ -1,7 +1,6 @@
 """One Ray Tune run that works through a sweep's jobs."""
 
 import json
-import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,6 +18,7 @@ from oodsweep.sweeps.jobs import TrainJob
 from oodsweep.sweeps.resources import Resources
 from oodsweep.sweeps.sweep import Sweep
 from oodsweep.sweeps.trainable import Parcel, trainable
+from oodsweep.sweeps.watchdog import watched_folder
 
 
 class _Stateless:
@@ -107,7 +107,7 @@ def run_jobs(sweep: Sweep, tick: Callable[[], None]) -> None:
     # A copy of the function, since `with_resources` changes the one it is given.
     sized = tune.with_resources(lambda config: trainable(config), _placement)
     with (
-        tempfile.TemporaryDirectory(prefix="oodsweep-tune-") as scratch,
+        watched_folder() as scratch,
         environment({"TUNE_MAX_PENDING_TRIALS_PG": str(slots)}),  # The default, 1, idles slots.
         warnings.catch_warnings(action="ignore"),
     ):

@@ -13,12 +13,16 @@ from collections.abc import Iterator
 import psutil
 
 MARK = "OODSWEEP_RAY_FOLDER"
-"""Set to the folder while Ray starts, so that all of its processes, and no others, inherit it."""
+
+
+def marks(folder: str) -> dict[str, str]:
+    """Variables to set while Ray starts, so that all its processes, and no others, inherit them."""
+    return {MARK: folder, "SPT_NOENV": "1"}  # Or else a process's title overwrites its variables.
 
 
 @contextlib.contextmanager
 def watched_folder() -> Iterator[str]:
-    """A folder for Ray's logs and sockets. Its path is short, as sockets need."""
+    """A folder for Ray's own files. Its path is short, as sockets need."""
     folder = tempfile.mkdtemp(prefix="oodsweep-", dir=None if sys.platform == "win32" else "/tmp")
     watchdog = subprocess.Popen(
         [sys.executable, "-P", __file__, folder],

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from oodsweep.core.manifest import Manifest
+from oodsweep.sweeps.watchdog import MARK
 from support.gates import Gate, count_trials
 from support.processes import Started, guarded, kill, titles, trial_workers, wait_for
 from support.studies import COMMAND, Inline
@@ -41,6 +42,11 @@ def story(reference, tmp_path_factory):
         gate.wait_for_worker(driver)
         wait_for(lambda: count_trials(seen.out, "complete"), "a trial is done", driver)
         seen.titles = list(titles(driver.family()).values())
+        agents = [
+            p for p, title in titles(driver.family()).items() if re.match(r"ray::\w+Agent", title)
+        ]
+        seen.agents = len(agents)
+        seen.unmarked = [p for p in agents if MARK not in p.environ()]
         seen.listening = _listening(driver.family())
         seen.second_driver, seen.status = ask(command), ask([*COMMAND, "status", seen.out])
         kill(trial_workers(driver.family()))
@@ -133,6 +139,11 @@ def test_the_embedded_ray_keeps_to_itself(story):
     written = {file.relative_to(story.home) for file in story.home.rglob("*") if file.is_file()}
     others = {str(file) for file in written if not {"matplotlib", "fontconfig"} & set(file.parts)}
     assert others == {"ray_bootstrap_config.yaml"}
+
+
+def test_the_watchdog_can_find_rays_agents(story):
+    assert story.agents
+    assert story.unmarked == []
 
 
 def test_ray_is_not_heard(story):

@@ -1,0 +1,147 @@
+"""Kill a sweep's driver and workers at seeded random moments, and compare with a clean run.
+
+    .venv/bin/python benchmarks/soak.py [--kills 21] [--seed 0] [--keep FOLDER]
+
+The sweep is a TPE search with pruning on a tiny model, so that each trial depends on those before
+it. Exits 0 only if the tables are the clean run's, and Optuna and MLflow hold each trial once.
+"""
+
+import argparse
+import os
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import optuna
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from oodsweep.core.models import silence_libraries
+from oodsweep.sweeps.tracking import QUIET
+from support.models import save_model
+from support.processes import Started, guarded, kill, trial_workers, wait_for
+from support.studies import COMMAND, efficiency_study, table
+
+CELLS = {"sizes": [16, 64], "seeds": [0, 1, 2]}
+TRIALS_A_KILL = 5
+TRIALS_TO_SPARE = 18
+"""Left after the last kill, so that the sweep cannot end before it."""
+
+
+class Soak:
+    def __init__(self, study: Path, folder: Path) -> None:
+        self.out, self.log = folder, folder.with_suffix(".log")
+        self.command = [*COMMAND, "run", study, "--out", folder]
+        self.env = guarded(folder.parent / "home")
+        self.kills: Counter[str] = Counter()
+        self.driver = Started(self.command, self.env, self.log)
+
+    def done(self) -> int:
+        return len(list(self.out.glob("store/trials/*.json")))
+
+    def strike(self, victim: str, after: int, rng: random.Random) -> None:
+        """Kill once `after` trials are done, and a random moment later."""
+        delay, choice = rng.random(), rng.random()
+        if victim == "starting driver":
+            time.sleep(5 + 10 * delay)
+        else:
+            wait_for(lambda: self.done() >= after, "trials are done", self.driver)
+            time.sleep(0.3 * delay)
+        if victim == "worker":
+            workers = wait_for(lambda: trial_workers(self.driver.family()), "a worker is up")
+            kill([workers[int(choice * len(workers))]])
+        else:
+            assert self.driver.family(), "The sweep ended before the last kill."
+            self.driver.popen.kill()
+            wait_for(lambda: not self.driver.family(), "the driver's Ray is gone")
+            self.driver = Started(self.command, self.env, self.log)
+        self.kills[victim] += 1
+        print(f"Killed a {victim} with {self.done()} trials done", flush=True)
+
+    def finish(self) -> None:
+        assert self.driver.wait() == 0, self.driver.output
+
+
+def schedule(kills: int, rng: random.Random) -> list[tuple[str, int]]:
+    """Victims, and how many trials are done before each dies. A third of them are drivers."""
+    drivers, early = kills // 4, kills // 3 - kills // 4
+    rounds = [["driver", "starting driver"]] * early + [["driver"]] * (drivers - early)
+    rounds += [["worker"]] * (kills - drivers - early)
+    rng.shuffle(rounds)
+    victims = [victim for each in rounds for victim in each]
+    return [(victim, n * TRIALS_A_KILL + rng.randint(1, 2)) for n, victim in enumerate(victims)]
+
+
+def ledger_states(folder: Path) -> Counter[str]:
+    url = f"sqlite:///{folder}/optuna.db"
+    studies = [
+        optuna.load_study(study_name=n, storage=url) for n in optuna.get_all_study_names(url)
+    ]
+    return Counter(trial.state.name for study in studies for trial in study.trials)
+
+
+def mirror_states(folder: Path) -> Counter[str]:
+    os.environ.update(QUIET)
+    from mlflow import MlflowClient
+
+    client = MlflowClient(f"sqlite:///{folder}/mlflow.db")
+    experiment = client.get_experiment_by_name("small").experiment_id
+    runs = client.search_runs([experiment], max_results=50_000)
+    return Counter(f"{run.data.tags['level']} {run.info.status}" for run in runs)
+
+
+def write_study(folder: Path, kills: int) -> Path:
+    cells = len(CELLS["sizes"]) * len(CELLS["seeds"])
+    space = {"learning_rate": {"low": 1e-4, "high": 3e-2, "log": True}}
+    trials = (kills * TRIALS_A_KILL + TRIALS_TO_SPARE) // cells
+    search = {"sampler": "tpe", "trials": trials, "pruner": "median", "space": space}
+    train = {"steps": 60, "batch_size": 8, "max_length": 32}
+    silence_libraries()
+    model = save_model(folder / "tiny-bert", "bert")
+    return efficiency_study(folder, model, search=search, train=train, **CELLS)
+
+
+def soak(folder: Path, kills: int, seed: int) -> bool:
+    study, rng, started = write_study(folder, kills), random.Random(seed), time.monotonic()
+    clean = Soak(study, folder / "clean")
+    with clean.driver:
+        clean.finish()
+    print(f"Clean run: {clean.done()} trials in {time.monotonic() - started:.0f} s", flush=True)
+    started = time.monotonic()
+    soaked = Soak(study, folder / "soaked")
+    try:
+        for victim, after in schedule(kills, rng):
+            soaked.strike(victim, after, rng)
+        soaked.finish()
+    finally:
+        kill(soaked.driver.family())
+    print(f"Kills: {dict(soaked.kills)} in {time.monotonic() - started:.0f} s")
+
+    names = sorted(file.stem for file in clean.out.glob("tables/*.csv"))
+    differing = [n for n in names if not table(soaked.out, n).equals(table(clean.out, n))]
+    print(f"Tables: {len(names) - len(differing)} of {len(names)} equal", *differing)
+    agree = not differing
+    for name, states in (("Optuna", ledger_states), ("MLflow", mirror_states)):
+        found, expected = states(soaked.out), states(clean.out)
+        print(f"{name}: {dict(found)}", "as in the clean run" if found == expected else expected)
+        agree &= found == expected
+    return agree
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--kills", type=int, default=21)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="A new folder to leave both runs in.")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (arguments.keep or Path(scratch) / "soak").absolute()
+        folder.mkdir(parents=True)
+        sys.exit(0 if soak(folder, arguments.kills, arguments.seed) else 1)
+
+
+if __name__ == "__main__":
+    main()
