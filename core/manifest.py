@@ -240,4 +240,4 @@ class Manifest(Schema):
         write_atomically(folder / MANIFEST_FILE, self.model_dump_json().encode())
 
     def open_store(self, folder: Path) -> Store:
-        return Store(self.store if "://" in self.store else folder / self.store)
+        return Store(self.store if "://" in self.store else folder.absolute() / self.store)
