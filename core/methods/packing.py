@@ -103,7 +103,7 @@ def packed(model: Any, mask: Tensor, needed: Tensor | None = None) -> Iterator[T
             saves_memory = training and layer.gradient_checkpointing
             x = checkpoint(_apply, *step, use_reentrant=False) if saves_memory else _apply(*step)
         last = (tokens if needed is None else Layout(needed)).pad(x)
-        return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=last)  # type: ignore[arg-type]
+        return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=last)
 
     stack.forward, entry_dropout.training = forward, False
     try:

@@ -144,12 +144,12 @@ class Engine:
 
     def save(self, folder: Path) -> None:
         """Write this rank's part of what `load` needs to go on exactly."""
-        state = {f"{n}.weight": weight for n, weight in enumerate(self.trained)}
+        state: dict[str, torch.Tensor] = {f"{n}.weight": w for n, w in enumerate(self.trained)}
         for n, moments in self.optimizer.state_dict()["state"].items():
             state |= {f"{n}.{name}": value for name, value in moments.items()}
-        scaler = self.scaler.state_dict()
-        numbers = [self.used.decay if self.used else 1, scaler.get("scale", 1)]
-        state["numbers"] = torch.tensor([*numbers, scaler.get("_growth_tracker", 0)], dtype=float)  # type: ignore[arg-type]
+        scaler, decay = self.scaler.state_dict(), self.used.decay if self.used else 1
+        numbers = [decay, scaler.get("scale", 1), scaler.get("_growth_tracker", 0)]
+        state["numbers"] = torch.tensor(numbers, dtype=torch.float64)
         tensors = {name: tensor.detach().cpu() for name, tensor in state.items()}
         safetensors.torch.save_file(tensors, folder / _STATE_FILE)
 
