@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForMaskedLM, AutoModelForSeq2SeqLM
 
-from oodsweep.core.methods.packing import Layout, packed
+from oodsweep.core.methods.packing import packed
 from oodsweep.core.methods.vocabulary import Head
 
 Entry = Callable[[Tensor], Tensor]
@@ -49,7 +49,7 @@ class Bert:
                 return self.layers(words, mask.long())
             with packed(self.model, mask) as trace:
                 last = self.model.base_model(inputs_embeds=words).last_hidden_state
-            return Hidden(last, Layout(mask).pad(trace.last_input[0]))
+            return Hidden(last, trace.penultimate)
 
     def layers(self, words: Tensor, mask: Tensor) -> Hidden:
         output = self.model.base_model(

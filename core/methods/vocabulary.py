@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from oodsweep.core.methods.products import product
+
 TOKENS = 512
 WORDS = {"cpu": 384, "cuda": 65_536}
 """A tile's size."""
@@ -75,10 +77,11 @@ class _SummedLoss(torch.autograd.Function):
             log_total = (torch.stack(tops) + torch.stack(sums).log()).logsumexp(0)
             total += log_total.sum()
             for (words, tile), top in zip(tiles, tops, strict=True):
-                probability = tile.mul_((top - log_total).exp())
-                to_weight[words] += probability @ part.to(tile.dtype)
-                to_part += probability.T @ weight[words].to(tile.dtype)
-                to_bias[words] += probability.sum(1)
+                # tile × factor is the probability. It is cheaper to scale the other operands.
+                factor = (top - log_total).exp()
+                to_weight[words] += product(tile, (part * factor[:, None]).T)
+                to_part += (product(weight[words].float().T, tile.T) * factor).T
+                to_bias[words] += tile @ factor
         context.gradients = (to_hidden, to_weight, None if bias is None else to_bias)
         return total
 
@@ -90,10 +93,10 @@ class _SummedLoss(torch.autograd.Function):
 
 def _tiles(head: Head, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """The logits of some tokens, as [words, tokens] tiles in float32."""
-    size, columns = WORDS[hidden.device.type], hidden.to(head.weight.dtype).T.contiguous()
+    size, hidden = WORDS[hidden.device.type], hidden.to(head.weight.dtype)
     for start in range(0, len(head.weight), size):
         words = slice(start, start + size)
-        tile = (head.weight[words] @ columns).float()
+        tile = product(head.weight[words], hidden).float()
         yield words, tile if head.bias is None else tile.add_(head.bias[words, None])
 
 

@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from oodsweep.core.methods.packing import dropout
+from oodsweep.core.methods import products
+from oodsweep.core.methods.attention import dropout
 from oodsweep.core.recipe import Probe
 from oodsweep.core.training.settings import TrainSettings
 from support.networks import (
@@ -30,7 +31,10 @@ PROBES = {
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
 @pytest.mark.parametrize("method", PROBES)
-def test_fast_and_stock_agree(tiny, family, method):
+def test_fast_and_stock_agree(tiny, family, method, monkeypatch):
+    if family != "roberta":  # The others take oneDNN's products, small as they are.
+        monkeypatch.setattr(products, "SMALLEST", 1)
+        monkeypatch.setattr(products, "AVAILABLE", torch.backends.mkldnn.is_available())
     seen, unseen = (as_questions(e) if method == "span" else e for e in (REVIEWS, UNSEEN))
     settings = TrainSettings(steps=4, batch_size=8, learning_rate=1e-3, weight_decay=5.0)
     results = []
@@ -57,10 +61,10 @@ def test_other_architectures_take_the_stock_path(tiny):
 
 def test_dropout_has_the_right_rate_and_mean():
     torch.manual_seed(0)
-    dropped = dropout(torch.ones(501, 499), 0.1, training=True)
+    dropped = dropout(torch.ones(501, 499), 0.1)
     assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.002)
     assert dropped.mean().item() == pytest.approx(1, abs=0.003)
-    assert dropout(torch.ones(3), 0.1, training=False).tolist() == [1, 1, 1]
+    assert dropout(torch.ones(3), 0.0).tolist() == [1, 1, 1]
 
 
 @pytest.mark.parametrize("family", ["bert", "distilbert"])
