@@ -1,5 +1,6 @@
 """The `oodsweep` command. Each command imports what it needs, so that `--help` is quick."""
 
+import gc
 import signal
 import sys
 import time
@@ -243,8 +244,11 @@ app.add_typer(model_commands.app)
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Or else a third of the start goes on scanning imported modules.
     try:
         app(prog_name="oodsweep")
     except OodsweepError as error:
         say(str(error), "Error", "bold red", errors=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # And seconds at the exit.

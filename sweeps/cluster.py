@@ -31,6 +31,10 @@ _EVERYWHERE = {
 _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds to loopback, on Linux too.
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_enable_worker_prestart": "0",  # Tune would not use those workers.
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_raylet_client_connect_timeout_milliseconds": "50",  # It sleeps this long between tries.
+    "RAY_raylet_client_num_connect_attempts": "1200",
     "TOKENIZERS_PARALLELISM": "false",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     SCALING_VARIABLE: "[]",
@@ -112,12 +116,16 @@ def _embedded_environment() -> dict[str, str]:
 
 def _start(scratch: str) -> None:
     import ray
-    from ray._private import node, ray_constants
+    from ray._private import node, ray_constants, utils
 
     # Ray's dashboard process asks cloud metadata addresses where it runs, whatever the settings.
-    # The constant is set too, in case the calling program imported Ray before us.
+    # The constant is set too, in case the calling program imported Ray before us. The autoscaler,
+    # the log monitor and the agent's dashboard modules serve nothing here, and are slow to start.
     with (
         mock.patch.object(node.Node, "start_api_server", return_value=None),
+        mock.patch.object(node.Node, "start_monitor"),
+        mock.patch.object(node.Node, "start_log_monitor"),
+        mock.patch.object(utils, "get_dashboard_dependency_error", return_value=ImportError()),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         environment(marks(scratch)),
     ):

@@ -197,6 +197,8 @@ def _create_schema(url: str) -> None:
     from mlflow.store.db.utils import _initialize_tables, create_sqlalchemy_engine
 
     engine = create_sqlalchemy_engine(url)
+    with engine.connect() as connection:  # Its many migrations need not each wait for the disk.
+        connection.exec_driver_sql("PRAGMA journal_mode=WAL")
     _initialize_tables(engine)
     engine.dispose()
 

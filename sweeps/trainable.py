@@ -1,7 +1,10 @@
 """The function that Ray Tune runs for each job. Workers import nothing of the driver's."""
 
+import gc
+import importlib
 import pickle
 import time
+from functools import cache
 from typing import Any
 
 from ray import tune
@@ -24,6 +27,7 @@ class Parcel:
 
 
 def trainable(config: dict[str, Any]) -> dict[str, Any]:
+    _import_quickly()
     from oodsweep.sweeps.worker import do_job
 
     reported = time.monotonic()
@@ -39,3 +43,15 @@ def trainable(config: dict[str, Any]) -> dict[str, Any]:
         return {"failure": do_job(job, Store(location), report)}
     except StoreError as error:
         return {"fatal": str(error)}
+
+
+@cache
+def _import_quickly() -> None:
+    """The garbage collector would spend a third of the time on objects that never die."""
+    gc.disable()
+    try:
+        for module in ("oodsweep.sweeps.worker", "transformers.modeling_utils"):
+            importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()

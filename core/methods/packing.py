@@ -91,7 +91,7 @@ class Trace:
 
 @contextlib.contextmanager
 def packed(model: Any, mask: Tensor, needed: Tensor | None = None) -> Iterator[Trace]:
-    """Within this block the model's last hidden state is right at real tokens, or those `needed`."""
+    """In this block the model's last hidden state is right at real tokens, or those `needed`."""
     name, parts_of = _STACKS[model.config.model_type]
     stack, entry_dropout = getattr(model.base_model, name), model.base_model.embeddings.dropout
     tokens, training, entry_rate = Layout(mask, ROWS), entry_dropout.training, _rate(entry_dropout)
