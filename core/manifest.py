@@ -240,4 +240,9 @@ class Manifest(Schema):
         write_atomically(folder / MANIFEST_FILE, self.model_dump_json().encode())
 
     def open_store(self, folder: Path) -> Store:
-        return Store(self.store if "://" in self.store else folder.absolute() / self.store)
+        return open_store(folder, self.store)
+
+
+def open_store(folder: Path, location: str) -> Store:
+    """The store at a URI, or at a path from the run folder."""
+    return Store(location if "://" in location else folder.absolute() / location)

@@ -16,6 +16,7 @@ from fsspec.implementations.local import LocalFileSystem
 from oodsweep.core.columns import Columns, from_parquet, to_parquet
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.core.extras import missing
 from oodsweep.core.schema import Schema
 
 RecordT = TypeVar("RecordT", bound=Schema)
@@ -150,7 +151,7 @@ def _file_system(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
     except (ImportError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         if isinstance(error, ImportError) and location.startswith("s3"):
-            cause = "it needs the s3 extra. In oodsweep's folder, run: pip install '.[s3]'"
+            cause = f"it {missing('s3')}"
         raise InputError(f"Cannot open the store {location}: {cause}") from None
 
 

@@ -4,6 +4,7 @@ import importlib.util
 
 from oodsweep.core.detectors import DETECTORS
 from oodsweep.core.errors import InputError
+from oodsweep.core.extras import missing
 from oodsweep.core.methods import method_class
 from oodsweep.core.models import longest_input
 from oodsweep.core.recipe import Recipe
@@ -21,9 +22,7 @@ def check_cells(cells: list[Cell]) -> None:
             _check_length(cell, cell.recipe)
             method_class(cell.recipe.method).check(cell.recipe)
         if cell.engine.type == "deepspeed" and not importlib.util.find_spec("deepspeed"):
-            raise InputError(
-                'DeepSpeed is not installed: run `pip install ".[deepspeed]"` in the clone.'
-            )
+            raise InputError(f"The deepspeed engine {missing('deepspeed')}")
     for cell in cells:
         if cell.variants and cell.recipe and method_class(cell.recipe.method).needs_labels:
             _check_labelled(cell, cell.recipe)

@@ -1,6 +1,7 @@
 """The `oodsweep` command. Each command imports what it needs, so that `--help` is quick."""
 
 import gc
+import json
 import signal
 import sys
 import time
@@ -221,6 +222,14 @@ def init(
 
     path = copy_study(name, to)
     say(f"Wrote {path}. Edit it, then: oodsweep run {path}")
+
+
+@app.command()
+def schema() -> None:
+    """Print the study file's JSON Schema, for editors."""
+    from oodsweep.sweeps.study_schema import study_schema
+
+    print(json.dumps(study_schema(), indent=1))
 
 
 @app.command()

@@ -5,10 +5,10 @@ from pathlib import Path
 from oodsweep.analysis.content import Content
 from oodsweep.analysis.report import write_report
 from oodsweep.core.errors import InputError, suggest
-from oodsweep.core.manifest import MANIFEST_FILE, Manifest
+from oodsweep.core.manifest import MANIFEST_FILE, Manifest, open_store
 from oodsweep.core.store import Store, StoreError, write_atomically
 from oodsweep.sweeps.backup import Backup, stored_runs
-from oodsweep.sweeps.folder import FETCHED_FILE, RESOLVED_FILE, locked, open_store, store_location
+from oodsweep.sweeps.folder import FETCHED_FILE, RESOLVED_FILE, locked, store_location
 from oodsweep.sweeps.ledger import LEDGER_FILE
 from oodsweep.sweeps.mirror import Mirror
 from oodsweep.sweeps.study_file import to_yaml

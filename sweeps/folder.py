@@ -10,7 +10,6 @@ from filelock import FileLock, Timeout
 from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import MANIFEST_FILE, OWN_STORE, Manifest
 from oodsweep.core.schema import key_of
-from oodsweep.core.store import Store
 
 LOCK_FILE = ".lock"
 RESOLVED_FILE = "study.resolved.yaml"
@@ -80,10 +79,6 @@ def store_location(folder: Path, given: str | None) -> str:
         return given.rstrip("/")
     path = Path(given).expanduser().absolute()
     return OWN_STORE if path.resolve() == folder.resolve() / OWN_STORE else str(path)
-
-
-def open_store(folder: Path, location: str) -> Store:
-    return Store(location if "://" in location else folder.absolute() / location)
 
 
 def _in_use(folder: Path) -> InputError:

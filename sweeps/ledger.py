@@ -14,6 +14,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from sqlalchemy.exc import SQLAlchemyError
 
 from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.core.extras import missing
 from oodsweep.core.store import write_atomically
 from oodsweep.core.trials import TrialResult
 from oodsweep.sweeps.credentials import first_line, redacted
@@ -77,7 +78,7 @@ def _connect(url: str) -> RDBStorage:
     except Exception as error:
         cause = _cause(error, url)
         if isinstance(error, ImportError) and url.startswith("postgresql:"):
-            cause = "it needs a driver. In oodsweep's folder, run: pip install '.[postgres]'"
+            cause = f"it {missing('postgres')}"
         raise InputError(f"Cannot open the Optuna database {redacted(url, url)}: {cause}") from None
 
 

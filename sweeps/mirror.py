@@ -32,7 +32,8 @@ class Mirror:
 
     def update(self, cell: CellRecord) -> None:
         self._changed[cell.name] = cell
-        if self._thread.ident is None:
+        ended = any(trial.state != "running" for trial in cell.trials)
+        if ended and self._thread.ident is None:  # Any earlier, it would slow the workers' start.
             self._thread.start()
 
     def stop(self) -> None:

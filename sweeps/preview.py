@@ -6,8 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from oodsweep.analysis.audit import audit_table
+from oodsweep.core.manifest import open_store
 from oodsweep.sweeps.cell_run import CellRun
-from oodsweep.sweeps.folder import open_store, store_location
+from oodsweep.sweeps.folder import store_location
 from oodsweep.sweeps.jobs import TrainJob
 from oodsweep.sweeps.ledger import scratch_copy
 from oodsweep.sweeps.plan import Plan

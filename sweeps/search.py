@@ -20,6 +20,7 @@ class Attempt:
     trial: Trial
     key: str
     result: TrialResult | None = None
+    _final: TrialRecord | None = None
 
     @property
     def score(self) -> float | None:
@@ -27,10 +28,15 @@ class Attempt:
         return self.result.dev_score if self.result and self.result.state == "complete" else None
 
     def record(self) -> TrialRecord:
+        """Made once for a finished trial, since every change to a cell asks for them all."""
+        if self._final:
+            return self._final
         shown = {"state", "dev_score", "seconds", "error"}
         outcome = self.result.model_dump(include=shown) if self.result else {"state": "running"}
         params = dict(sorted(self.entry.params.items()))
-        return TrialRecord(number=self.entry.number, key=self.key, params=params, **outcome)
+        record = TrialRecord(number=self.entry.number, key=self.key, params=params, **outcome)
+        self._final = record if self.result else None
+        return record
 
 
 class CellSearch:

@@ -39,7 +39,8 @@ def _prompt(value: Any) -> Any:
     return Prompt.model_validate(value)
 
 
-MethodName = Annotated[str, _one_of("method", ["finetune", "prompt", "zero_shot"])]
+METHOD_NAMES = ["finetune", "prompt", "zero_shot"]
+MethodName = Annotated[str, _one_of("method", METHOD_NAMES)]
 DetectorName = Annotated[str, _one_of("detector", [*DETECTORS, ENSEMBLE])]
 Size = Annotated[int | Literal["all"], BeforeValidator(_size)]
 PromptChoice = Annotated[str | Prompt, BeforeValidator(_prompt)]

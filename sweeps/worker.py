@@ -64,10 +64,14 @@ def do_job(job: Job, store: Store, on_progress: Progress = lambda share: None) -
 
 def set_up(job: Job) -> torch.device:
     """Make this process ready for the job, and return the device to use."""
+    prepare_process(max(1, int(job.resources.cpu)))
+    return torch.device("cuda" if job.resources.gpu and torch.cuda.is_available() else "cpu")
+
+
+def prepare_process(threads: int) -> None:
     silence_libraries()
     _keep_freed_memory()
-    torch.set_num_threads(max(1, int(job.resources.cpu)))
-    return torch.device("cuda" if job.resources.gpu and torch.cuda.is_available() else "cpu")
+    torch.set_num_threads(threads)
 
 
 def run_trial(job: TrainJob, kind: type[Engine], store: Store, on_progress: Progress) -> None:

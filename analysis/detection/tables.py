@@ -1,15 +1,8 @@
-"""Detection scores of a run, for use outside the report."""
-
-import pandas as pd
+"""The detection scores of each cell, for MLflow."""
 
 from oodsweep.analysis.detection.results import Results
 from oodsweep.analysis.run import Run
 from oodsweep.core.metrics.detection import auroc, far95
-
-
-def detection_table(run: Run) -> pd.DataFrame:
-    """The table `detection`: every setting of every detector on every OOD set, in percent."""
-    return Results(run).table
 
 
 def cell_scores(run: Run) -> dict[str, dict[str, float]]:

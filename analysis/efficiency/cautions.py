@@ -19,7 +19,7 @@ def efficiency_warnings(pool: Pool, statistics: Statistics) -> list[str]:
     means = seed_means(pool.cells, ["id", "series", "size"], ["id_"])
     return [
         *_at_chance(pool, means),
-        *_not_compared(statistics),
+        *(_not_compared(statistics) if (pool.cells["size"] > 0).any() else ()),
         *_few_seeds(means[means["size"] > 0]),
         *_large_dev(pool.cells[pool.cells["size"] > 0]),
     ]

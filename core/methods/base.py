@@ -1,5 +1,6 @@
 """The interface of a method."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
@@ -16,6 +17,9 @@ from oodsweep.core.recipe import Probe, Recipe
 
 Outputs = dict[str, torch.Tensor | np.ndarray]
 """What a probe gives for one batch, with one entry a row."""
+
+ENCODED_AT_ONCE = 512
+"""Texts. A tokenizer's own output takes many times the memory of the ids."""
 
 
 class Method(torch.nn.Module):
@@ -60,17 +64,19 @@ class Method(torch.nn.Module):
     @classmethod
     def encode(cls, recipe: Recipe, examples: Examples) -> Columns:
         """The rows that the model reads: `input_ids`, and whatever else the method needs."""
-        tokens = load_tokenizer(recipe.model)(
-            examples.text,
-            examples.pair,
-            truncation=True,
-            max_length=recipe.max_length,
-            return_attention_mask=False,
-        )
-        return {
-            name: ragged(np.array(row, dtype=np.int32) for row in rows)
-            for name, rows in tokens.items()
-        }
+        rows: defaultdict[str, list[np.ndarray]] = defaultdict(list)
+        for start in range(0, len(examples), ENCODED_AT_ONCE):
+            part = slice(start, start + ENCODED_AT_ONCE)
+            tokens = load_tokenizer(recipe.model)(
+                examples.text[part],
+                examples.pair and examples.pair[part],
+                truncation=True,
+                max_length=recipe.max_length,
+                return_attention_mask=False,
+            )
+            for name, values in tokens.items():
+                rows[name] += (np.array(row, dtype=np.int32) for row in values)
+        return {name: ragged(values) for name, values in rows.items()}
 
     @classmethod
     def encoding(cls, recipe: Recipe) -> list[Any]:
