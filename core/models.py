@@ -152,8 +152,15 @@ def longest_input(model: ModelRef) -> int | None:
 
 @cache
 def count_parameters(model: ModelRef) -> int:
-    with torch.device("meta"):
-        return transformers.AutoModel.from_config(load_config(model)).num_parameters()
+    """Of the model without a head. A formula, where there is one, saves seconds of imports."""
+    config = load_config(model)
+    if config.model_type not in ("bert", "roberta"):
+        with torch.device("meta"):
+            return transformers.AutoModel.from_config(config).num_parameters()
+    width, wide = config.hidden_size, config.intermediate_size
+    embeddings = config.vocab_size + config.max_position_embeddings + config.type_vocab_size + 2
+    layer = 4 * width * (width + 1) + wide * (2 * width + 1) + 5 * width
+    return width * embeddings + config.num_hidden_layers * layer + width * (width + 1)
 
 
 def _from_pretrained(auto_class: Any, model: ModelRef, **arguments: Any) -> Any:

@@ -73,7 +73,13 @@ def _tokenizer(model: ModelRef) -> tuple[str, str]:
 def _share_too_long(recipe: Recipe, examples: Examples) -> float:
     """A row that takes one more token when it may was cut; or, for a question, split in windows."""
     sample = examples.take(np.random.default_rng(0).permutation(len(examples))[:SAMPLE_ROWS])
-    roomier = recipe.model_copy(update={"max_length": recipe.max_length + 1})
-    rows = method_class(recipe.method).encode(roomier, sample)
-    owners = rows.get("example", np.arange(len(sample)))
-    return 100 * len(set(owners[lengths_of(rows) > recipe.max_length])) / len(sample)
+    # More words than that need no tokenising, which is slow for just those texts.
+    words = np.array([len(text.split()) for text in sample.joined()])
+    unsure = sample.take(np.flatnonzero(words <= recipe.max_length))
+    too_long = len(sample) - len(unsure)
+    if len(unsure):
+        roomier = recipe.model_copy(update={"max_length": recipe.max_length + 1})
+        rows = method_class(recipe.method).encode(roomier, unsure)
+        owners = rows.get("example", np.arange(len(unsure)))
+        too_long += len(set(owners[lengths_of(rows) > recipe.max_length]))
+    return 100 * too_long / len(sample)

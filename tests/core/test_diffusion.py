@@ -140,6 +140,7 @@ def test_noise_depends_on_seed_t_and_draws(tiny):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_restoration_and_generation_after_training(tiny):
     engine, _ = fitted(recipe_for("diffusion", BERT_TINY), TRAIN, 60, 2e-3)
     restored = probed(engine, Probe(name="restoration", t=1), TEST)

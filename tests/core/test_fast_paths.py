@@ -2,9 +2,11 @@
 
 import pytest
 import torch
+import transformers
 
-from oodsweep.core.methods import products
+from oodsweep.core.methods import products, vocabulary
 from oodsweep.core.methods.attention import dropout
+from oodsweep.core.models import count_parameters, resolve_model
 from oodsweep.core.recipe import Probe
 from oodsweep.core.training.settings import TrainSettings
 from support.networks import (
@@ -77,3 +79,25 @@ def test_dropout_disturbs_the_output_as_much_as_in_the_stock_model(tiny, family)
         with torch.no_grad():
             spreads.append(engine.method.logits_and_features(batch)[1][::2].var(0).mean().item())
     assert spreads[0] == pytest.approx(spreads[1], rel=0.06)
+
+
+@pytest.mark.parametrize("scale", [1, 20, 300], ids=["usual", "large", "beyond exp's range"])
+def test_the_tiled_cross_entropy_at_any_size_of_logits(scale):
+    torch.manual_seed(0)
+    shapes, ids = [(600, 4), (1000, 4), (1000,)], torch.randint(1000, (600,))
+    hidden, weight, bias = inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    head = vocabulary.Head(scale * hidden, weight, bias)
+    logits = torch.nn.functional.linear(scale * hidden.double(), weight.double(), bias.double())
+    expected = torch.nn.functional.cross_entropy(logits, ids, reduction="none")
+    close = {"rtol": 1e-3, "atol": 1e-4 * scale**2, "check_dtype": False}
+    losses = vocabulary.token_losses(head, ids).double()
+    torch.testing.assert_close(losses, expected, rtol=1e-5, atol=1e-3)
+    assert vocabulary.likeliest_tokens(head).equal(logits.argmax(1))
+    ours = torch.autograd.grad(vocabulary.summed_loss(head, ids), inputs)
+    torch.testing.assert_close(ours, torch.autograd.grad(expected.sum(), inputs), **close)
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
+def test_parameters_are_counted_as_the_stock_model_has_them(tiny, family):
+    stock = transformers.AutoModel.from_pretrained(tiny(family))
+    assert count_parameters(resolve_model(tiny(family))) == stock.num_parameters()

@@ -1,0 +1,172 @@
+"""Single trials and steps against the stock tools, in one warm process.
+
+    PYTHONPATH=DIR .venv/bin/python benchmarks/one_trial.py STUDY [--threads 1] [--repeats 3]
+
+The text is the study's ID set. DIR holds `accelerate`, for `Trainer`.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+from stock_loops import Stock
+from timing import SIX_LAYERS, TINY, alternate, machine, spread, timed
+from torch.utils.flop_counter import FlopCounterMode
+from trainer_peer import make_trainer, tokenised
+from whole_study import cell_for_peer, split_for_peer
+
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.sampling import subsample
+from oodsweep.core.methods import products
+from oodsweep.core.models import fetch_weights, load_tokenizer, resolve_model
+from oodsweep.core.recipe import Probe, Recipe
+from oodsweep.core.training.engine import Engine
+from oodsweep.core.training.inference import dev_score, infer
+from oodsweep.core.training.loop import train
+from oodsweep.core.training.settings import TrainSettings
+from oodsweep.core.training.weights import build
+from oodsweep.sweeps.corpus import load_corpus
+from oodsweep.sweeps.study_file import load_study
+from oodsweep.sweeps.worker import prepare_process
+
+LENGTH = 128
+TRIALS = {TINY: (192, 3e-4), SIX_LAYERS: (32, 1e-4)}
+"""Steps and learning rate."""
+PARTS = ["trials", "diffusion", "prompt"]
+STEPS = 10
+SCORED = 400
+DIFFUSION = {"noise": "word", "beta": (1e-4, 0.02), "timesteps": 1000}
+CPU = torch.device("cpu")
+
+
+class Bench:
+    def __init__(self, train_rows: Examples, dev: Examples, repeats: int) -> None:
+        self.train, self.dev, self.repeats = train_rows, dev, repeats
+        self.classes = tuple(sorted(set(filter(None, train_rows.label or []))))
+        square = torch.randn(1024, 1024)
+        fastest = min(timed(lambda: products.product(square, square))[0] for _ in range(30))
+        self.peak = 2 * 1024**3 / fastest
+        print(f"Matrix-multiply peak: {self.peak / 1e9:.0f} GFLOPS")
+
+    def trials(self) -> None:
+        for name in TRIALS:
+            self._trial(name)
+
+    def _trial(self, name: str) -> None:
+        """Load the model, tokenise the training rows, train, and score on dev."""
+        recipe, (steps, rate) = self._recipe("finetune", name), TRIALS[name]
+        settings = TrainSettings(steps=steps, learning_rate=rate)
+        tokenizer, method = load_tokenizer(recipe.model), build(recipe)
+        dev = tokenised(tokenizer, split_for_peer(recipe, self.dev), LENGTH, by_length=True)
+        dev_rows = method.encode(recipe, self.dev)
+
+        def ours() -> float:
+            engine = Engine(build(recipe), CPU)
+            self._steps(engine, settings)()
+            return dev_score(engine, self.dev, dev_rows)
+
+        def peer() -> float:
+            with tempfile.TemporaryDirectory() as folder:
+                cell = cell_for_peer(recipe, settings, self.train)
+                trainer = make_trainer(cell, tokenizer, dev, folder)
+                trainer.train()
+            return max(log.get("eval_score", 0.0) for log in trainer.state.log_history)
+
+        self._compare(f"Trial of {steps} steps, {name}", ours, peer)
+        self._share_of_peak(self._steps(Engine(method, CPU), TrainSettings(steps=STEPS)))
+
+    def diffusion(self) -> None:
+        engine = Engine(build(self._recipe("diffusion", TINY, DIFFUSION)), CPU)
+        stock = Stock(TINY, self.train.text, LENGTH)
+        ours = self._steps(engine, TrainSettings(steps=STEPS))
+        self._compare(
+            "Diffusion step", ours, lambda: stock.train(stock.diffusion_loss, self._batches), STEPS
+        )
+        self._share_of_peak(ours)
+        some, probe = self.train.take(range(SCORED)), Probe(name="reconstruction", t=700)
+        rows = engine.method.encode(engine.method.recipe, some)
+        size = min((4, 8, 32), key=lambda n: timed(lambda: stock.diffusion_scores(64, 700, n))[0])
+        self._compare(
+            f"Diffusion scoring of {SCORED} texts",
+            lambda: infer(engine, probe, some, rows),
+            lambda: stock.diffusion_scores(SCORED, 700, size),
+        )
+
+    def prompt(self) -> None:
+        words = dict(zip(self.classes, ["terrible", "great"], strict=True))
+        options = {"template": "{text} It was {mask}.", "words": words}
+        engine = Engine(build(self._recipe("prompt", TINY, options)), CPU)
+        stock = Stock(TINY, [f"{text} It was [MASK]." for text in self.train.text], LENGTH)
+        ours = self._steps(engine, TrainSettings(steps=STEPS))
+        self._compare(
+            "Prompt step", ours, lambda: stock.train(stock.prompt_loss, self._batches), STEPS
+        )
+
+    @property
+    def _batches(self) -> list[list[int]]:
+        """The same ones that `train` takes."""
+        order = np.random.default_rng([0, 0]).permutation(len(self.train))
+        return order[: STEPS * 16].reshape(STEPS, 16).tolist()
+
+    def _recipe(self, method: str, name: str, options: dict[str, Any] | None = None) -> Recipe:
+        fetch_weights(model := resolve_model(name))
+        return Recipe(
+            method=method,
+            model=model,
+            max_length=LENGTH,
+            classes=self.classes,
+            metric="accuracy",
+            options=options or {},
+        )
+
+    def _steps(self, engine: Engine, settings: TrainSettings) -> Callable[[], object]:
+        rows = engine.method.encode(engine.method.recipe, self.train)
+        engine.start(settings, rows)
+        return lambda: list(train(engine, rows, settings, 0))
+
+    def _compare(
+        self, title: str, ours: Callable[[], object], peer: Callable[[], object], steps: int = 0
+    ) -> None:
+        contenders = {"oodsweep": lambda: timed(ours), "peer": lambda: timed(peer)}
+        runs = alternate(contenders, self.repeats)
+        times = {name: [s / max(steps, 1) for s, _ in each] for name, each in runs.items()}
+        parts = [
+            f"{name} {spread(times[name], 'ms' if steps else 's')}"
+            + (f", dev {score:.1f}" if isinstance(score := runs[name][0][1], float) else "")
+            for name in runs
+        ]
+        ratio = median(times["peer"]) / median(times["oodsweep"])
+        print(f"{title}: {'; '.join(parts)}: {ratio:.2f}×", flush=True)
+
+    def _share_of_peak(self, steps: Callable[[], object]) -> None:
+        available, products.AVAILABLE = products.AVAILABLE, False  # oneDNN's are not counted.
+        with FlopCounterMode(display=False) as counter:
+            steps()
+        products.AVAILABLE = available
+        seconds = median(timed(steps)[0] for _ in range(self.repeats))
+        share = counter.get_total_flops() / seconds / self.peak
+        print(f"  Training reaches {share:.0%} of the peak")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("study")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    arguments = parser.parse_args()
+    prepare_process(arguments.threads)  # The peer gains from it too.
+    print(f"{machine()}, {arguments.threads} in use")
+    study = load_study(arguments.study)
+    train_rows, dev = (load_corpus(study).splits[f"{study.id[0]}/{s}"] for s in ("train", "dev"))
+    bench = Bench(subsample(train_rows, 1024, 0), dev, arguments.repeats)
+    for part in arguments.only:
+        getattr(bench, part)()
+
+
+if __name__ == "__main__":
+    main()
