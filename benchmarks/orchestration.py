@@ -26,7 +26,7 @@ class Case(NamedTuple):
     seconds: float
 
 
-CASES = {"300": Case(10, 30, 2, 0), "3000": Case(30, 100, 2, 0), "slots": Case(8, 24, 32, 10)}
+CASES = {"300": Case(10, 30, 2, 0), "3000": Case(30, 100, 2, 0), "slots": Case(8, 20, 32, 10)}
 
 
 def run_case(case: Case, folder: Path) -> None:
@@ -70,6 +70,7 @@ def summary(case: Case, folder: Path) -> str:
     assert len(results) == case.cells * case.trials
     results.sort(key=lambda result: -result["started"])
     firsts = sorted({result["steps"]: result["started"] for result in results}.values())
+    assert len(firsts) >= case.slots, f"Only {len(firsts)} slots were ever used."
     begin, end = firsts[: case.slots][-1], results[0]["started"]
     title = f"{len(results)} trials of {case.seconds:g} s on {case.slots} slots"
     if case.seconds:

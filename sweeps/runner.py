@@ -5,9 +5,11 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+from unittest import mock
 
 from ray import tune
 from ray.tune.progress_reporter import TrialProgressCallback
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from oodsweep.core.errors import OodsweepError
@@ -17,7 +19,7 @@ from oodsweep.sweeps.cluster import environment
 from oodsweep.sweeps.jobs import TrainJob
 from oodsweep.sweeps.resources import Resources
 from oodsweep.sweeps.sweep import Sweep
-from oodsweep.sweeps.trainable import Parcel, trainable
+from oodsweep.sweeps.trainable import Parcel, sized, trainable
 from oodsweep.sweeps.watchdog import watched_folder
 
 
@@ -87,8 +89,21 @@ class _Reporter(_Stateless, TrialProgressCallback):
             self.searcher.sweep.crash(key, lines[-1] if lines else "")
 
 
-def _placement(config: dict[str, Any]) -> tune.PlacementGroupFactory:
-    return tune.PlacementGroupFactory(json.loads(config["bundles"]))
+class _Scheduler(FIFOScheduler):
+    """Gives a free worker the oldest trial for which none is starting.
+
+    Tune would take the oldest of all, and end the worker that is starting for it. If trials finish
+    more often than a worker takes to start, new slots would then never fill.
+    """
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        controller = tune_controller._tune_controller
+        for trial in controller.get_trials():
+            if trial.status == trial.PENDING:
+                actor = controller._trial_to_actor.get(trial)
+                if actor is None or not controller._actor_manager.is_actor_started(actor):
+                    return trial
+        return next((t for t in controller.get_trials() if t.status == t.PENDING), None)
 
 
 def run_jobs(sweep: Sweep, tick: Callable[[], None]) -> None:
@@ -104,16 +119,17 @@ def run_jobs(sweep: Sweep, tick: Callable[[], None]) -> None:
     slots = max(capacity.slots(each.cpu, each.gpu or 0, ranks) for each, ranks in requests)
 
     searcher = _SweepSearcher(sweep, settle)
-    # A copy of the function, since `with_resources` changes the one it is given.
-    sized = tune.with_resources(lambda config: trainable(config), _placement)
     with (
         watched_folder() as scratch,
         environment({"TUNE_MAX_PENDING_TRIALS_PG": str(slots)}),  # The default, 1, idles slots.
         warnings.catch_warnings(action="ignore"),
+        mock.patch("ray.air._internal.usage.tag_callbacks"),  # It would import MLflow, for seconds.
     ):
         tune.Tuner(
-            sized,
-            tune_config=tune.TuneConfig(search_alg=searcher, num_samples=-1, reuse_actors=True),
+            sized(trainable),
+            tune_config=tune.TuneConfig(
+                search_alg=searcher, scheduler=_Scheduler(), num_samples=-1, reuse_actors=True
+            ),
             run_config=tune.RunConfig(
                 name="sweep", storage_path=scratch, verbose=0, callbacks=[_Reporter(searcher, tick)]
             ),

@@ -2,8 +2,10 @@
 
 import gc
 import importlib
+import json
 import pickle
 import time
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -24,6 +26,14 @@ class Parcel:
 
     def __repr__(self) -> str:
         return "job"
+
+
+def sized(function: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
+    """A copy, since `with_resources` changes its argument. Workers import what it refers to."""
+    return tune.with_resources(
+        lambda config: function(config),
+        lambda config: tune.PlacementGroupFactory(json.loads(config["bundles"])),
+    )
 
 
 def trainable(config: dict[str, Any]) -> dict[str, Any]:
