@@ -23,3 +23,18 @@ def tiny(tmp_path_factory):
         return save_model(tmp_path_factory.mktemp("models") / f"tiny-{family}", family, **settings)
 
     return folder
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `oodsweep` in this process, and gives its exit status, output and errors."""
+    from oodsweep.sweeps.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["oodsweep", *map(str, arguments)])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -76,6 +76,7 @@ def test_planted_answers_are_recovered_without_noise():
     assert robustness["low"].isna().all()
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_planted_answers():
     # 95% of 60 studies is 57, with a standard deviation of 1.7.
     shares = coverage(studies=60, seeds=3, noise=1.0)

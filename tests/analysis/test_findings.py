@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 from oodsweep.analysis.efficiency.cautions import efficiency_warnings
@@ -123,3 +125,8 @@ def test_a_small_dev_set_does_not_win_by_luck(builder):
     builder.cell("bert", 8, 0, scoring(60), dev_scores=[100], dev_rows=8)
     builder.cell("bert", 512, 0, scoring(80), dev_scores=[80], dev_rows=512)
     assert list(best_per_series(pool_runs([Run(builder.save())]))["size"]) == [512]
+
+
+def test_zero_shot_models_alone_draw_no_advice_on_sizes(tmp_path):
+    other = dataclasses.replace(ZERO_SHOT, name="other")
+    assert "not compared" not in told(planted_run(tmp_path, series=(ZERO_SHOT, other)))[1]

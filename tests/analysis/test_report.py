@@ -13,6 +13,8 @@ from oodsweep.analysis.style import series_styles
 from oodsweep.core.manifest import TrialRecord
 from support.efficiency_runs import BASE, BETTER, ZERO_SHOT, Planted, RunBuilder, planted_run
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = "=<script>$\\x$_&{{7*7}}"
 
 

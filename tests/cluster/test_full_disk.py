@@ -9,6 +9,8 @@ from oodsweep.core.errors import OodsweepError
 from support.gates import count_trials
 from support.studies import Inline
 
+pytestmark = pytest.mark.slow
+
 
 @contextlib.contextmanager
 def files_up_to(size):

@@ -13,13 +13,14 @@ from support.processes import free_port
 from support.servers import PASSWORD, mlflow_server, postgres_programs, postgres_server
 from support.studies import Inline, Killed
 
+pytestmark = pytest.mark.slow
+
 
 def leaks(folder):
     files = (file for file in folder.rglob("*") if file.is_file())
     return [file for file in files if PASSWORD.encode() in file.read_bytes()]
 
 
-@pytest.mark.slow
 def test_mlflow_catches_up_once_its_server_is_back(reference, tmp_path, capfd):
     from mlflow import MlflowClient
 
@@ -58,7 +59,6 @@ def test_mlflow_catches_up_once_its_server_is_back(reference, tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not postgres_programs(), reason="PostgreSQL's server is not installed")
 def test_a_sweep_resumes_on_postgresql(reference, tmp_path):
     with postgres_server() as url:

@@ -15,6 +15,8 @@ from oodsweep.sweeps import api
 from oodsweep.sweeps.sweep import MAX_CRASHES
 from support.studies import Inline, Killed, table
 
+pytestmark = pytest.mark.slow
+
 ONE_CELL = {"sizes": [64], "seeds": [0]}
 POOR = ONE_CELL | {"search.space.learning_rate": [1e-5]}
 

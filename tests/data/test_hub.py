@@ -12,6 +12,8 @@ import pytest
 
 from oodsweep.core.data.catalogue import CATALOGUE
 
+pytestmark = pytest.mark.slow
+
 NLI = ["entailment", "neutral", "contradiction"]
 SHIFTS = {"wiki": "new_wiki", "nyt": "nyt", "amazon": "amazon", "reddit": "reddit"}
 CASES = {

@@ -33,18 +33,3 @@ def unigram(detection, tmp_path_factory):
     from oodsweep.sweeps.export.exporting import export
 
     return export(detection.folder, tmp_path_factory.mktemp("unigram"), detector="unigram").folder
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs `oodsweep` in this process, and gives its exit status, output and errors."""
-    from oodsweep.sweeps.cli import main
-
-    def run(*arguments):
-        monkeypatch.setattr("sys.argv", ["oodsweep", *map(str, arguments)])
-        monkeypatch.setattr("signal.signal", lambda *_: None)
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run

@@ -13,6 +13,8 @@ from support.browser import needs_chromium, rendered
 from support.studies import Inline, efficiency_study
 from support.texts import GADGETS, reviews, write_rows
 
+pytestmark = pytest.mark.slow
+
 STUDY = "<script>document.title='ran'</script> & [bold]co[/bold]"
 ID, OOD, MODEL = "=1+1 $x^$ ..", "_o<img src=x> 50%|#\\", "@m [red]\x1b[31m{a}"
 LABELS = {"positive": "=good()", "negative": "<b>bad</b>"}
@@ -81,7 +83,6 @@ def test_the_terminal_and_the_card(awkward, command, tmp_path):
     assert Predictor(tmp_path).predict("a great film")["prediction"][0] in LABELS.values()
 
 
-@pytest.mark.slow
 @needs_chromium
 def test_the_report_in_a_browser(awkward, tmp_path):
     alone = shutil.copy(awkward / "report.html", tmp_path)

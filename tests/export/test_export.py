@@ -18,6 +18,8 @@ from oodsweep.sweeps.export.exporting import export
 from support.studies import Inline, detection_study, efficiency_study, table
 from support.texts import FILLER, FILMS, reviews, write_rows
 
+pytestmark = pytest.mark.slow
+
 
 def stored_scores(run, detector, split):
     everything = calibrate(run.manifest, run.store)

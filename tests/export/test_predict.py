@@ -14,6 +14,8 @@ from oodsweep.sweeps.export.exporting import export
 from support.studies import Inline, detection_study
 from support.texts import prose, reviews, write_rows
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = ["=HYPERLINK(1)", "", "NA", 'say "hi",\nthen go', "\x1b[2Jred [bold]x[/]", "café 東京"]
 
 

@@ -14,6 +14,8 @@ from oodsweep.sweeps.mirror import Mirror
 from support.browser import needs_chromium, rendered
 from support.studies import COMMAND
 
+pytestmark = pytest.mark.slow
+
 
 def get(url, body=None):
     data = body and json.dumps(body).encode()
@@ -40,7 +42,6 @@ def served(efficiency, tmp_path_factory):
                 server.kill()
 
 
-@pytest.mark.slow
 def test_a_moved_run_is_served_on_loopback_with_its_artefacts(served, efficiency):
     url, folder, server = served
     base, experiment = re.fullmatch(r"(.*)/#/experiments/(\d+)/runs\?.*", url).groups()
@@ -59,7 +60,6 @@ def test_a_moved_run_is_served_on_loopback_with_its_artefacts(served, efficiency
     assert not process.children()
 
 
-@pytest.mark.slow
 @needs_chromium
 def test_mlflow_opens_on_the_runs_in_a_browser(served, efficiency, tmp_path):
     page = rendered(served[0], tmp_path)

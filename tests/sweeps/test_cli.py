@@ -7,6 +7,8 @@ from oodsweep.sweeps import cli
 from oodsweep.sweeps.study_file import load_study
 from support.studies import Inline, Killed, efficiency_study, oodsweep
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def command(monkeypatch, capsys):

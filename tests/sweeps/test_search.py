@@ -12,6 +12,8 @@ from oodsweep.sweeps.space import Search
 from support.studies import Inline, Killed, efficiency_study, table
 from support.texts import reviews, write_rows
 
+pytestmark = pytest.mark.slow
+
 RATES = {"learning_rate": {"low": 1e-5, "high": 1e-2, "log": True}}
 LEARNS = {"steps": 40, "batch_size": 16, "max_length": 32}
 TPE = {"sampler": "tpe", "trials": 6, "startup_trials": 2, "space": RATES, "pruner": "median"}

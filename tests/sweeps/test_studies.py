@@ -12,6 +12,8 @@ from oodsweep.sweeps import api
 from support.studies import Inline, detection_study, efficiency_study, table
 from support.texts import FILLER, GOOD, RECIPES, WEATHER, prose, reviews, write_rows
 
+pytestmark = pytest.mark.slow
+
 SWEPT = {"s": [4, 12], "t": [100, 700], "lambda": [0.5, 1.0]}
 
 

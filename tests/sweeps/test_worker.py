@@ -11,6 +11,8 @@ from oodsweep.core.training.engine import Engine
 from oodsweep.sweeps import api, worker
 from support.studies import Inline, detection_study, efficiency_study, table
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("make", [efficiency_study, detection_study])
 def test_memory_and_disk_stay_flat_over_many_trials(tiny, tmp_path, monkeypatch, make):

@@ -10,7 +10,7 @@ from oodsweep.analysis.detection import results as results_module
 from oodsweep.analysis.detection.content import detection_content
 from support.detection_runs import BETA, RunBuilder, synthetic_run
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 ALWAYS = {"detection", "detectors", "detection_summary", "auroc_intervals", "equal_length"}
 ALWAYS |= {"equal_length_pairs", "selected_settings", "thresholds"}

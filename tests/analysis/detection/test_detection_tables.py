@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from oodsweep.analysis.detection.tables import cell_scores, detection_table
+from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.detection.tables import cell_scores
 from support.detection_runs import BETA, RunBuilder, variant
 
 REQUIRED = "id ood model detector size seed noise beta s t lambda auroc far95 selected"
@@ -23,7 +24,7 @@ def builder(tmp_path):
 
 
 def test_the_table_as_written(builder):
-    table = detection_table(builder.save(ood_dev="other/test"))
+    table = Results(builder.save(ood_dev="other/test")).table
     assert table[REQUIRED.split()].to_csv(index=False).splitlines()[1:] == [
         "a,b,m,diffusion,8,0,word,0.0001-0.02,10,700,,100.0,0.0,False",
         "a,b,m,diffusion,8,0,word,0.00001-0.002,10,700,,87.5,50.0,True",
@@ -36,15 +37,15 @@ def test_the_table_as_written(builder):
 
 
 def test_the_order_of_cells_does_not_matter(builder):
-    table = detection_table(builder.save(ensemble=True))
+    table = Results(builder.save(ensemble=True)).table
     builder.cells.reverse()
-    pd.testing.assert_frame_equal(detection_table(builder.save(ensemble=True)), table)
+    pd.testing.assert_frame_equal(Results(builder.save(ensemble=True)).table, table)
 
 
 def test_without_results_the_table_keeps_its_columns_and_types(builder):
-    full = detection_table(builder.save())
+    full = Results(builder.save()).table
     builder.cells = [cell.model_copy(update={"state": "pending"}) for cell in builder.cells]
-    pd.testing.assert_frame_equal(detection_table(builder.save()), full.iloc[:0])
+    pd.testing.assert_frame_equal(Results(builder.save()).table, full.iloc[:0])
     assert full.dtypes[["s", "t", "selected"]].tolist() == ["Int64", "Int64", "bool"]
 
 
