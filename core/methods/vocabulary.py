@@ -15,8 +15,6 @@ from oodsweep.core.methods.products import product
 TOKENS = 512
 WORDS = {"cpu": 384, "cuda": 65_536}
 """A tile's size."""
-LARGEST_SUM = 1e20
-"""Leaves room in float32 for the gradients' products."""
 
 
 class Head(NamedTuple):
@@ -41,15 +39,17 @@ def logits_at(model: Any, inputs: dict[str, Tensor], where: Tensor) -> Tensor:
 @torch.no_grad()
 def token_losses(head: Head, ids: Tensor) -> Tensor:
     """Each token's cross-entropy, without gradients."""
-    table, own = _table(head), _own_logits(head, ids)
-    parts = zip(head.hidden.split(TOKENS), own.split(TOKENS), strict=True)
-    return torch.cat([_softmax(table, *part, keep=False).log_total for part in parts]) - own
+    totals = [
+        torch.stack([tile.logsumexp(0) for _, tile in _tiles(head, part)]).logsumexp(0)
+        for part in head.hidden.split(TOKENS)
+    ]
+    return torch.cat(totals) - _own_logits(head, ids)
 
 
 @torch.no_grad()
 def likeliest_tokens(head: Head) -> Tensor:
-    table, parts = _table(head), head.hidden.split(TOKENS)
-    return torch.cat([torch.cat(list(_tiles(table, part))).argmax(0) for part in parts])
+    parts = head.hidden.split(TOKENS)
+    return torch.cat([torch.cat([t for _, t in _tiles(head, part)]).argmax(0) for part in parts])
 
 
 def summed_loss(head: Head, ids: Tensor) -> Tensor:
@@ -63,25 +63,25 @@ class _SummedLoss(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, hidden: Tensor, weight: Tensor, bias: Any, ids: Tensor) -> Tensor:
         head = Head(hidden, weight, bias)
-        table, own = _table(head), _own_logits(head, ids)
-        total, to_hidden = -own.sum(), -weight[ids].float()
+        total = -_own_logits(head, ids).sum()
+        to_hidden = -weight[ids].float()
         to_weight = torch.zeros_like(weight, dtype=torch.float32)
         to_weight.index_add_(0, ids, hidden.float(), alpha=-1)
         to_bias = -torch.bincount(ids, minlength=len(weight)).float()
-        size = WORDS[hidden.device.type]
-        parts = (whole.split(TOKENS) for whole in (hidden, own, to_hidden))
-        for part, guess, to_part in zip(*parts, strict=True):
-            tiles, sums, log_total = _softmax(table, part, guess, keep=True)
+        for part, to_part in zip(hidden.split(TOKENS), to_hidden.split(TOKENS), strict=True):
+            tiles, tops, sums = [], [], []
+            for words, tile in _tiles(head, part):
+                tops.append(tile.amax(0))
+                sums.append(tile.sub_(tops[-1]).exp_().sum(0))
+                tiles.append((words, tile))
+            log_total = (torch.stack(tops) + torch.stack(sums).log()).logsumexp(0)
             total += log_total.sum()
-            # A tile over the sums is the probability. It is cheaper to divide the other operands.
-            factor, mean = 1 / sums, torch.zeros_like(to_part.T)
-            scaled = (part * factor[:, None]).T
-            for start, tile in zip(range(0, len(weight), size), tiles, strict=True):
-                words = slice(start, start + size)
-                to_weight[words] += product(tile, scaled)
-                mean += product(weight[words].float().T, tile.T)
+            for (words, tile), top in zip(tiles, tops, strict=True):
+                # tile × factor is the probability. It is cheaper to scale the other operands.
+                factor = (top - log_total).exp()
+                to_weight[words] += product(tile, (part * factor[:, None]).T)
+                to_part += (product(weight[words].float().T, tile.T) * factor).T
                 to_bias[words] += tile @ factor
-            to_part += (mean * factor).T
         context.gradients = (to_hidden, to_weight, None if bias is None else to_bias)
         return total
 
@@ -91,46 +91,13 @@ class _SummedLoss(torch.autograd.Function):
         return *(None if slope is None else slope.mul_(scale) for slope in gradients), None
 
 
-class _Softmax(NamedTuple):
-    tiles: list[Tensor]
-    """Of exp(logit − shift), with one shift a token."""
-    sums: Tensor
-    log_total: Tensor
-    """log Σ exp(logit)."""
-
-
-def _softmax(table: Tensor, hidden: Tensor, guess: Tensor, *, keep: bool) -> _Softmax:
-    """The right word's logit, `guess`, serves as the shift, which saves finding the largest.
-
-    A sum then cannot vanish. Should one grow large, the largest logit is found after all.
-    """
-
-    def shifted_by(shift: Tensor) -> _Softmax:
-        shift = shift.bfloat16().float()  # So that half precision subtracts what is added back.
-        tiles, sums = [], torch.zeros_like(shift)
-        for tile in _tiles(table, hidden, shift):
-            sums += tile.exp_().sum(0)
-            tiles += [tile] * keep
-        return _Softmax(tiles, sums, sums.log() + shift)
-
-    if ((found := shifted_by(guess)).sums < LARGEST_SUM).all():
-        return found
-    return shifted_by(torch.stack([tile.amax(0) for tile in _tiles(table, hidden)]).amax(0))
-
-
-def _table(head: Head) -> Tensor:
-    """The weights, with a column for the bias and one for a shift, so one product applies all."""
-    ones = head.weight.new_ones(len(head.weight), 1)
-    bias = 0 * ones if head.bias is None else head.bias[:, None].to(ones)
-    return torch.cat([head.weight, bias, -ones], 1)
-
-
-def _tiles(table: Tensor, hidden: Tensor, shift: Tensor | None = None) -> Iterator[Tensor]:
-    """The logits of some tokens, less `shift`, as [words, tokens] tiles in float32."""
-    ones = hidden.new_ones(len(hidden), 1)
-    extended = torch.cat([hidden, ones, 0 * ones if shift is None else shift[:, None]], 1).to(table)
-    for words in table.split(WORDS[hidden.device.type]):
-        yield product(words, extended).float()
+def _tiles(head: Head, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """The logits of some tokens, as [words, tokens] tiles in float32."""
+    size, hidden = WORDS[hidden.device.type], hidden.to(head.weight.dtype)
+    for start in range(0, len(head.weight), size):
+        words = slice(start, start + size)
+        tile = product(head.weight[words], hidden).float()
+        yield words, tile if head.bias is None else tile.add_(head.bias[words, None])
 
 
 def _own_logits(head: Head, ids: Tensor) -> Tensor:
