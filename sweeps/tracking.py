@@ -93,6 +93,9 @@ class Tracker:
                     self.client.set_terminated(run.info.run_id, "KILLED")
         if self.server:
             self._upload_report()
+        else:  # MLflow keeps its connections, so a copy of the one file would lack the last runs.
+            with contextlib.closing(sqlite3.connect(self.folder / MIRROR_FILE)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _finish_cell(self, cell: CellRecord, scores: Mapping[str, float]) -> None:
         run = self._parent(cell)

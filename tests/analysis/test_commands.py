@@ -9,6 +9,8 @@ from oodsweep.analysis.efficiency.pool import pool_runs
 from oodsweep.analysis.run import Run
 from support.efficiency_runs import BASE, BETTER, balanced, planted_run
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"sizes": [32, 2048], "rows": 200, "noise": 0}
 
 

@@ -14,6 +14,8 @@ from support.models import BERT_TINY, VOCABULARY
 from support.networks import encoded, engine_for, examples_of, fitted, probed, recipe_for
 from support.texts import WEATHER, prose, reviews
 
+pytestmark = pytest.mark.slow
+
 FAMILIES = ["bert", "roberta", "distilbert", "bart", "t5"]
 PLACEMENTS = [(family, "word") for family in FAMILIES] + [(f, "block") for f in FAMILIES[:-1]]
 TRAIN, TEST = examples_of(reviews(100, 0)), examples_of(reviews(30, 1))
@@ -139,8 +141,6 @@ def test_noise_depends_on_seed_t_and_draws(tiny):
         assert not np.allclose(loss(t=500), other, rtol=1e-4)
 
 
-@pytest.mark.slow
-@pytest.mark.slow
 def test_restoration_and_generation_after_training(tiny):
     engine, _ = fitted(recipe_for("diffusion", BERT_TINY), TRAIN, 60, 2e-3)
     restored = probed(engine, Probe(name="restoration", t=1), TEST)

@@ -17,6 +17,8 @@ from oodsweep.core.training.settings import EngineSettings, TrainSettings
 from oodsweep.core.training.sharded import listen
 from support.sharded_ranks import fit
 
+pytestmark = pytest.mark.slow
+
 METHODS = ["finetune", "diffusion", "prompt", "span", "mlm", "contrastive"]
 SHARDED = {
     **{f"{m}-zero{n}": {"method": m, "zero_stage": n} for m in METHODS for n in (1, 2, 3)},
@@ -140,7 +142,6 @@ def sharded(tiny, tmp_path_factory):
     return torch.load(folder / "results.pt")
 
 
-@pytest.mark.slow
 class TestDeepSpeed:
     @pytest.mark.parametrize("name", SHARDED)
     def test_two_ranks_match_one_process(self, sharded, tiny, tmp_path, name):

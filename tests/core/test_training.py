@@ -11,6 +11,8 @@ from oodsweep.core.training.settings import TrainSettings
 from support.networks import engine_for, examples_of, fitted, probed, recipe_for, trained
 from support.texts import reviews
 
+pytestmark = pytest.mark.slow
+
 TRAIN, TEST = examples_of(reviews(400, 0)), examples_of(reviews(30, 1))
 
 

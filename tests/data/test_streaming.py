@@ -18,6 +18,8 @@ from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 PLAIN = [f"plain row number {number}" for number in range(400)]
 TEXTS = st.lists(st.text('ab é東"\\,;\t\r\n\x85', max_size=12), min_size=1, max_size=12)
 

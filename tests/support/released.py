@@ -3,6 +3,7 @@
 Usage, once for each new format: PYTHONPATH=tests python -m support.released
 """
 
+import contextlib
 import json
 import shutil
 import tarfile
@@ -16,7 +17,7 @@ from support.models import save_model
 from support.studies import Inline, detection_study, efficiency_study
 from support.texts import WEATHER, prose, reviews
 
-ARCHIVES = Path(__file__).parents[1] / "release"
+ARCHIVES = Path(__file__).absolute().parents[1] / "release"
 TEXTS = [row["text"] for row in [*reviews(3, 9), *prose(3, 9, WEATHER)]]
 STUDIES = {
     "efficiency": (
@@ -51,7 +52,8 @@ if __name__ == "__main__":
     root = Path(f"/tmp/format-{FORMAT}")  # Run folders record where they were made.
     root.mkdir()
     try:
-        write(root)
+        with contextlib.chdir(root):
+            write(root)
         with tarfile.open(ARCHIVES / f"{root.name}.tar.xz", "x:xz") as archive:
             archive.add(root, ".", filter=_anonymous)
     finally:

@@ -1,0 +1,73 @@
+"""What each release wrote still opens and resumes. An archive is never written again."""
+
+import json
+import shutil
+import sqlite3
+import tarfile
+from contextlib import closing
+
+import optuna
+import pandas as pd
+import pytest
+
+from oodsweep.core.manifest import FORMAT
+from oodsweep.sweeps import api
+from support.released import ARCHIVES, STUDIES
+from support.studies import Inline, table
+
+MAIN_TABLE = {"efficiency": "robustness", "detection": "detection"}
+
+
+@pytest.fixture(params=[(n, kind) for n in range(1, FORMAT + 1) for kind in STUDIES], ids=str)
+def released(request, tmp_path):
+    number, kind = request.param
+    with tarfile.open(ARCHIVES / f"format-{number}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / kind
+
+
+def test_it_opens_whole_and_needs_no_work(released):
+    names = ("trials", "best", MAIN_TABLE[released.name])
+    before = {name: table(released / "run", name) for name in names}
+    for file in released.glob("run/tables/*"):
+        file.unlink()
+    runner = Inline()
+    assert runner.run(released / "study.yaml", released / "run").complete
+    assert runner.jobs == []
+    for name, old in before.items():
+        pd.testing.assert_frame_equal(table(released / "run", name)[old.columns], old, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_it_resumes_with_only_the_new_work(released):
+    before, runner = table(released / "run", "trials"), Inline(mlflow=True)
+    results = runner.run(released / "study.yaml", released / "run", overrides={"seeds": [0, 1]})
+    assert results.complete
+    assert not [warning for warning in results.warnings if "MLflow" in warning]
+    assert {job.trial.recipe.seed for job in runner.trainings} == {1}
+    after = table(released / "run", "trials")
+    old = after[after["seed"] == 0].reset_index(drop=True)
+    pd.testing.assert_frame_equal(old[before.columns], before)
+    studies = optuna.get_all_study_summaries(f"sqlite:///{released}/run/optuna.db")
+    assert sum(study.n_trials for study in studies) == len(after) == 2 * len(before)
+    with closing(sqlite3.connect(shutil.copy(released / "run" / "mlflow.db", released))) as alone:
+        query = "SELECT count(*) FROM tags WHERE key = 'level' AND value = 'trial'"
+        assert alone.execute(query).fetchone() == (len(after),)
+
+
+def test_its_export_predicts_as_it_did(released):
+    expected = json.loads((released / "predicted.json").read_text())
+    old = pd.DataFrame(expected["results"]).drop(columns="tokens", errors="ignore")
+    new = api.Predictor(released / "export").predict(expected["texts"])
+    pd.testing.assert_frame_equal(new[old.columns], old, check_dtype=False, rtol=1e-2, atol=1e-2)
+
+
+def test_a_newer_run_folder_is_refused_and_left_alone(released):
+    file = released / "run" / "manifest.json"
+    file.write_text(newer := json.dumps({"format": FORMAT + 1, "unheard_of": True}))
+    for command in (api.status, api.report, api.clean):
+        with pytest.raises(api.InputError, match="Upgrade oodsweep"):
+            command(released / "run")
+    with pytest.raises(api.InputError, match="Upgrade oodsweep"):
+        Inline().run(released / "study.yaml", released / "run")
+    assert file.read_text() == newer
