@@ -22,7 +22,7 @@ for origin in wheel git; do
         grep 'pip install' refusal
         target="$wheel[demo]"
     else
-        target="oodsweep[demo] @ git+file://$checkout"
+        target="oodsweep[demo] @ git+file://localhost$checkout"
     fi
     "${pip[@]}" install --constraint clone/constraints.txt "$target"
     "$origin/bin/oodsweep" run quickstart --out "run-$origin" "$@" | tail -n 12
