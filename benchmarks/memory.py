@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import warnings
 
 import numpy as np
 import torch
@@ -90,6 +91,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     silence_libraries()
+    warnings.simplefilter("ignore", FutureWarning)  # From DeepSpeed's calls to torch.
     torch.set_num_threads(1)
     match sys.argv[1:]:
         case ["score", store, digest]:
