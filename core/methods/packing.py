@@ -53,9 +53,14 @@ def _bert_layer(layer: Any) -> Layer:
     own, merged, out = layer.attention.self, layer.attention.output, layer.output
     return Layer(
         Attention(own.num_attention_heads, own.query, own.key, own.value, _rate(own.dropout)),
-        *(merged.dense, _rate(merged.dropout), merged.LayerNorm),
-        *(layer.intermediate.dense, layer.intermediate.intermediate_act_fn),
-        *(out.dense, _rate(out.dropout), out.LayerNorm),
+        merge=merged.dense,
+        merge_dropout=_rate(merged.dropout),
+        merge_norm=merged.LayerNorm,
+        widen=layer.intermediate.dense,
+        activation=layer.intermediate.intermediate_act_fn,
+        narrow=out.dense,
+        narrow_dropout=_rate(out.dropout),
+        narrow_norm=out.LayerNorm,
     )
 
 
@@ -63,9 +68,14 @@ def _distilbert_layer(layer: Any) -> Layer:
     own, ffn = layer.attention, layer.ffn
     return Layer(
         Attention(own.n_heads, own.q_lin, own.k_lin, own.v_lin, _rate(own.dropout)),
-        *(own.out_lin, 0.0, layer.sa_layer_norm),
-        *(ffn.lin1, ffn.activation),
-        *(ffn.lin2, _rate(ffn.dropout), layer.output_layer_norm),
+        merge=own.out_lin,
+        merge_dropout=0.0,
+        merge_norm=layer.sa_layer_norm,
+        widen=ffn.lin1,
+        activation=ffn.activation,
+        narrow=ffn.lin2,
+        narrow_dropout=_rate(ffn.dropout),
+        narrow_norm=layer.output_layer_norm,
     )
 
 
