@@ -163,6 +163,12 @@ def count_parameters(model: ModelRef) -> int:
     return width * embeddings + config.num_hidden_layers * layer + width * (width + 1)
 
 
+def count_word_parameters(model: ModelRef) -> int:
+    """Of the word embeddings, which are free to look up and dear to decode into."""
+    config = load_config(model).get_text_config()
+    return config.vocab_size * (getattr(config, "embedding_size", None) or config.hidden_size)
+
+
 def _from_pretrained(auto_class: Any, model: ModelRef, **arguments: Any) -> Any:
     source = source_here(model)
     try:

@@ -63,6 +63,8 @@ class Cell:
     variants: list[tuple[str, Variant]] = field(default_factory=list)
     """Each setting of each detector."""
     extras: list[Extra] = field(default_factory=list)
+    token_cost: float = 1.0
+    """The weights that a token is multiplied by, on its way through the network."""
 
     @property
     def train(self) -> Examples:
@@ -165,4 +167,4 @@ class Cell:
         sample = examples.take(range(0, len(examples), math.ceil(len(examples) / 50))).joined()
         longest = self.recipe.max_length if self.recipe else 1
         tokens = sum(min(longest, 2 + len(text) / 4) for text in sample) / len(sample)
-        return len(examples) * tokens * (self.record.parameters or 1)
+        return len(examples) * tokens * self.token_cost

@@ -13,7 +13,7 @@ from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import CellRecord
 from oodsweep.core.methods import method_class
 from oodsweep.core.methods.templates import BUILT_IN, BUILT_IN_CAUSAL, Prompt
-from oodsweep.core.models import count_parameters, model_kind
+from oodsweep.core.models import count_parameters, count_word_parameters, model_kind
 from oodsweep.core.recipe import ModelRef, Probe, Recipe
 from oodsweep.core.schema import key_of
 from oodsweep.core.training.settings import EngineSettings
@@ -151,6 +151,7 @@ class Expansion:
             space=search.space if search else {},
             budget=search.budget if search else 0,
         )
+        skipped = (1 - method_class(recipe.method).decoded_share) * count_word_parameters(ref)
         return Cell(
             record,
             data,
@@ -164,6 +165,7 @@ class Expansion:
             if study.is_detection
             else [],
             extras=self._extras(method),
+            token_cost=count_parameters(ref) - skipped,
         )
 
     def _recipe(self, model: Model, method: str, options: dict[str, Any], seed: int) -> Recipe:

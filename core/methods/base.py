@@ -35,6 +35,8 @@ class Method(torch.nn.Module):
     needs_labels: ClassVar[bool] = False
     couples_rows: ClassVar[bool] = False
     """Whether the loss compares the rows of a batch, which then cannot be taken in parts."""
+    decoded_share: ClassVar[float] = 0.0
+    """The share of tokens that training decodes into the whole vocabulary, for rough costs."""
 
     model: Any
 

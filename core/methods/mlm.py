@@ -18,6 +18,8 @@ DRAWS = 7
 
 
 class MaskedLM(Method):
+    decoded_share = 1 / DRAWS
+
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
         self.model = load_model(AutoModelForMaskedLM, recipe.model, new_head=False)

@@ -6,7 +6,7 @@ import transformers
 
 from oodsweep.core.methods import products, vocabulary
 from oodsweep.core.methods.attention import dropout
-from oodsweep.core.models import count_parameters, resolve_model
+from oodsweep.core.models import count_parameters, count_word_parameters, resolve_model
 from oodsweep.core.recipe import Probe
 from oodsweep.core.training.settings import TrainSettings
 from support.networks import (
@@ -97,7 +97,9 @@ def test_the_tiled_cross_entropy_at_any_size_of_logits(scale):
     torch.testing.assert_close(ours, torch.autograd.grad(expected.sum(), inputs), **close)
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "electra", "t5", "gpt2"])
 def test_parameters_are_counted_as_the_stock_model_has_them(tiny, family):
     stock = transformers.AutoModel.from_pretrained(tiny(family))
     assert count_parameters(resolve_model(tiny(family))) == stock.num_parameters()
+    words = stock.get_input_embeddings().weight.numel()
+    assert count_word_parameters(resolve_model(tiny(family))) == words

@@ -35,6 +35,8 @@ class Diffusion(Method):
     deviation. With `block` noise it is the embedding block's output, positions included.
     """
 
+    decoded_share = 1.0
+
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
         self.options = Options(**recipe.options)
