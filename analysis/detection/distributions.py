@@ -5,9 +5,15 @@ from sklearn.metrics import roc_curve
 
 from oodsweep.analysis.content import Plot, Section, Table
 from oodsweep.analysis.detection.frames import ID_TEST
-from oodsweep.analysis.detection.panels import MAX_PANELS, grid, legend_below, set_styles, title
+from oodsweep.analysis.detection.panels import (
+    MAX_PANELS,
+    detector_styles,
+    grid,
+    legend_below,
+    set_styles,
+    title,
+)
 from oodsweep.analysis.detection.results import Results
-from oodsweep.analysis.style import series_styles
 from oodsweep.core.calibration import BASELINES, Calibrated
 
 LEADERS = 4
@@ -31,11 +37,11 @@ def distributions_section(results: Results) -> Section:
 def _roc_curves(results: Results, id_set: str, shown: list[Calibrated]) -> Plot:
     sets = list(results.ood_sets(id_set).items())
     labels = [results.label(each.model, each.detector) for each in shown]
-    styles = series_styles(labels)
+    styles = detector_styles(results)
     figure, panels = grid(min(len(sets), MAX_PANELS))
     for axes, (ood, split) in zip(panels, sets, strict=False):
         axes.plot([0, 100], [0, 100], color="#cccccc", linewidth=0.8)
-        for each, label in zip(shown, labels, strict=True):
+        for number, (each, label) in enumerate(zip(shown, labels, strict=True)):
             inside = each.scores(results.signals, f"{id_set}/test")
             outside = each.scores(results.signals, split)
             is_ood = np.repeat([False, True], [len(inside), len(outside)])
@@ -44,9 +50,11 @@ def _roc_curves(results: Results, id_set: str, shown: list[Calibrated]) -> Plot:
                 100 * false_alarms,
                 100 * hits,
                 label=label,
-                color=styles[label]["color"],
                 linestyle=":" if each.detector in BASELINES else "-",
                 linewidth=1.2,
+                markersize=3.5,
+                markevery=(0.04 * number, 0.25),
+                **styles[label],
             )
         axes.set(xlabel="ID rejected (%)", ylabel="OOD rejected (%)")
         title(axes, f"{id_set} against {ood}")

@@ -1,4 +1,4 @@
-"""Figures made of like panels, with one colour for each data set throughout the report."""
+"""Figures made of like panels, with one look for each data set and detector throughout."""
 
 import math
 import textwrap
@@ -25,6 +25,12 @@ def set_styles(results: Results) -> Styles:
     """ID test in grey, which no OOD set has."""
     names = [pairing.ood for pairing in results.run.manifest.pairings]
     return {ID_TEST: {"color": "#777777", "marker": "o"}, **series_styles(names)}
+
+
+def detector_styles(results: Results) -> Styles:
+    """By label, whichever of the detectors a figure shows and however they rank."""
+    pairs = sorted({(each.model, each.detector) for each in results.selected})
+    return series_styles([results.label(*pair) for pair in pairs])
 
 
 def grid(count: int, height: float = 2.7) -> tuple[Figure, list[Axes]]:

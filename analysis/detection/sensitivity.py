@@ -16,7 +16,7 @@ from oodsweep.analysis.detection.frames import (
 from oodsweep.analysis.detection.losses import KEYS, LOSS
 from oodsweep.analysis.detection.paper import beside
 from oodsweep.analysis.detection.results import DETECTOR, Results
-from oodsweep.analysis.style import new_figure, series_styles
+from oodsweep.analysis.style import new_figure
 
 AUROC = ("auroc", "AUROC (%)")
 
@@ -134,7 +134,7 @@ def _by_size(results: Results) -> list[Table | Plot]:
         caption,
         x=("size", "ID training examples"),
         y=AUROC,
-        styles=series_styles(labels),
+        styles=panels.detector_styles(results),
         series="label",
         panels=["id"],
         log=True,

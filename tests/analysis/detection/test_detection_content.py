@@ -62,6 +62,17 @@ def tables(content):
     return frames(content)
 
 
+def test_a_detector_looks_the_same_in_every_figure(content):
+    def looks(plot):
+        lines = [line for line in plot.figure.axes[0].lines if line.get_label()[0] != "_"]
+        return {line.get_label(): (line.get_color(), line.get_marker()) for line in lines}
+
+    plots = items(content, Plot)
+    roc = looks(next(plot for name, plot in plots.items() if name.startswith("roc_")))
+    assert len(set(roc.values())) == len(roc) > 4
+    assert roc.items() <= looks(plots["auroc_by_size"]).items()
+
+
 def test_a_full_study_has_every_analysis(content, tables):
     assert tables.keys() == ALWAYS | PAIRED | {
         *("paper_comparison", "ensemble_members", "reconstruction_loss", "restored_examples"),
