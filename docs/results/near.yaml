@@ -13,6 +13,7 @@ models:
   - {name: sentence-transformers/all-MiniLM-L6-v2, label: MiniLM, detectors: [frozen_knn]}
 detectors: [diffusion, diffusion_maha, mlm, msp, maha, ensemble]
 sizes: [10, all]
+seeds: [0, 1, 2]
 train: {steps: 300, batch_size: 16, learning_rate: 1.0e-3, max_length: 64}
 diffusion:
   beta: [[1.0e-4, 2.0e-2], [1.0e-4, 2.0e-1]]
