@@ -16,7 +16,7 @@ models:
     train: {learning_rate: 1.0e-4}
 methods: [finetune, prompt, zero_shot]
 prompt: nli
-sizes: [256, 768, 2048]
+sizes: [256, 1024, 4096]
 seeds: [0, 1, 2]
 train: {epochs: 2, batch_size: 16, max_length: 128}
 search:
