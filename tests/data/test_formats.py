@@ -81,7 +81,7 @@ SAME = {
     "columns.json": json.dumps({"text": TEXTS, "label": LABELS}),
     "by-id.json": json.dumps({f"r{i}": record for i, record in enumerate(RECORDS)}),
     "pairs.json": json.dumps(list(zip(TEXTS, LABELS, strict=True))),
-    "packed.csv.gz": gzip.compress(CSV.encode()),
+    "packed.csv.gz": gzip.compress(CSV.encode(), mtime=0),
     "packed.jsonl.xz": lzma.compress(JSONL.encode()),
     "table.parquet": parquet(),
     "book.xlsx": workbook(Sheet=[["March"], [], *SHEET]),
@@ -145,7 +145,8 @@ def test_awkward_text_stays_whole(read, name, content, texts):
         ("a.txt", "__label__a __label__b text\n", "more than one label"),
         ("a.txt", ("Где моя посылка, скажите\n" * 9).encode("cp1251"), "Set `encoding`"),
         ("a.xls", bytes(range(256)) * 4, "not a text file"),
-        ("a.csv.gz", gzip.compress(CSV.encode())[:-12], "cannot be read"),
+        # Without `mtime`, the time gets into the test's id, and parallel workers disagree on it.
+        ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-12], "cannot be read"),
         ("a.xlsx", workbook(A=SHEET, B=SHEET), "which sheet of 'A', 'B'"),
         ("a.xlsx", b"PK\x03\x04broken", "not an xlsx workbook"),
     ],
