@@ -18,8 +18,8 @@ from timing import TINY, machine, output_of
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.measurements import Network, Pass
+from oodsweep.core.model_config import Probe, Recipe
 from oodsweep.core.models import fetch_weights, resolve_model, silence_libraries
-from oodsweep.core.recipe import Probe, Recipe
 from oodsweep.core.scoring import run_passes
 from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine

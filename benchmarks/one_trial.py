@@ -21,17 +21,17 @@ from whole_study import cell_for_peer, split_for_peer
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.sampling import subsample
-from oodsweep.core.methods import products
+from oodsweep.core.fast_paths import products
+from oodsweep.core.model_config import Probe, Recipe
 from oodsweep.core.models import fetch_weights, load_tokenizer, resolve_model
-from oodsweep.core.recipe import Probe, Recipe
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.inference import dev_score, infer
 from oodsweep.core.training.loop import train
 from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.training.weights import build
-from oodsweep.sweeps.corpus import load_corpus
-from oodsweep.sweeps.study_file import load_study
-from oodsweep.sweeps.worker import prepare_process
+from oodsweep.sweeps.cluster.worker import prepare_process
+from oodsweep.sweeps.config.loading import load_study
+from oodsweep.sweeps.planning.datasets import load_corpus
 
 LENGTH = 128
 TRIALS = {TINY: (192, 3e-4), SIX_LAYERS: (32, 1e-4)}

@@ -32,7 +32,7 @@ CASES = {"300": Case(10, 30, 2, 0), "3000": Case(30, 100, 2, 0), "slots": Case(8
 def run_case(case: Case, folder: Path) -> None:
     from oodsweep.core.trials import result_file
     from oodsweep.sweeps import api, driver
-    from oodsweep.sweeps.cluster import ray_cluster
+    from oodsweep.sweeps.cluster.startup import ray_cluster
 
     def parcel(job: Any, store: Any) -> str:
         return "" if job.again else f"{store.location}/{result_file(job.trial.key)}"
@@ -49,10 +49,10 @@ def run_case(case: Case, folder: Path) -> None:
 
     def execute(sweep: Any, tick: Any, address: None) -> None:
         with ray_cluster(address):
-            from oodsweep.sweeps import runner
+            from oodsweep.sweeps.cluster import tune_runner
 
-            with mock.patch.multiple(runner, Parcel=parcel, trainable=sleep):
-                runner.run_jobs(sweep, tick)
+            with mock.patch.multiple(tune_runner, Parcel=parcel, trainable=sleep):
+                tune_runner.run_jobs(sweep, tick)
 
     space = {"learning_rate": {"low": 1e-5, "high": 1e-3, "log": True}}
     overrides = {

@@ -140,7 +140,9 @@ def main(file: str, form: str, share: str | None = None) -> None:
         sys.exit(max(part.wait() for part in parts))
     with contextlib.ExitStack() as stack:
         if form == "ray":
-            from oodsweep.sweeps.cluster import ray_cluster  # Ray's own start is not private.
+            from oodsweep.sweeps.cluster.startup import (
+                ray_cluster,  # Ray's own start is not private.
+            )
 
             stack.enter_context(ray_cluster(None))
         if own := cells if share is None else cells[int(share) :: cores]:

@@ -21,11 +21,11 @@ from timing import OODSWEEP, alternate, machine, output_of, spread, timed
 from trainer_peer import FORMS
 
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.methods.classifier import targets
+from oodsweep.core.model_config import Recipe
 from oodsweep.core.models import fetch_weights
-from oodsweep.core.recipe import Recipe
-from oodsweep.sweeps.plan import make_plan
-from oodsweep.sweeps.study_file import load_study
+from oodsweep.core.networks.classifier import targets
+from oodsweep.sweeps.config.loading import load_study
+from oodsweep.sweeps.planning.plan import make_plan
 
 Outcome = tuple[float, pd.DataFrame]
 """Seconds, and the mean accuracy by size and test set."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from oodsweep.core.detectors.base import Signal
 from oodsweep.core.methods import method_class
-from oodsweep.core.recipe import Probe, Recipe
+from oodsweep.core.model_config import Probe, Recipe
 from oodsweep.core.schema import Schema, key_of
 
 VERSION = 1

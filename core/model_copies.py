@@ -7,7 +7,7 @@ import tempfile
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from oodsweep.core.recipe import ModelRef
+from oodsweep.core.model_config import ModelRef
 from oodsweep.core.schema import key_of
 from oodsweep.core.store import Store, StoreError
 

@@ -12,8 +12,8 @@ from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 from transformers.models.auto import modeling_auto
 
 from oodsweep.core.errors import InputError, UnreachableError
+from oodsweep.core.model_config import ModelRef
 from oodsweep.core.model_copies import folder_revision, source_here
-from oodsweep.core.recipe import ModelRef
 
 WEIGHT_FILES = (
     "model.safetensors",

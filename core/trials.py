@@ -3,7 +3,7 @@
 from typing import Literal
 
 from oodsweep.core.methods import method_class
-from oodsweep.core.recipe import Recipe
+from oodsweep.core.model_config import Recipe
 from oodsweep.core.schema import Schema, key_of
 from oodsweep.core.training.settings import TrainSettings
 

@@ -1,3 +1,3 @@
-from oodsweep.sweeps.cli import main
+from oodsweep.sweeps.cli.main import main
 
 main()

@@ -14,14 +14,14 @@ from oodsweep.analysis.content import Content, Table
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.export.predictor import Predictor
 from oodsweep.core.manifest import Manifest
+from oodsweep.sweeps.cluster.ray_job import in_job, require_lasting
 from oodsweep.sweeps.export.exporting import Exported, export
-from oodsweep.sweeps.folder import check_store, default_folder, require_idle
-from oodsweep.sweeps.progress import Listener
-from oodsweep.sweeps.ray_job import in_job, require_lasting
+from oodsweep.sweeps.run_folder.layout import check_store, default_folder, require_idle
+from oodsweep.sweeps.scheduling.progress import Listener
 
 if TYPE_CHECKING:
-    from oodsweep.sweeps.preview import Preview
-    from oodsweep.sweeps.submission import Submission
+    from oodsweep.sweeps.cluster.submission import Submission
+    from oodsweep.sweeps.scheduling.dry_run import Preview
 
 __all__ = [
     "Exported",
@@ -81,16 +81,16 @@ def run(
     check_store(store)
     if out:
         require_idle(Path(out).expanduser())
-    from oodsweep.sweeps.study_file import load_study
+    from oodsweep.sweeps.config.loading import load_study
 
     loaded = load_study(study, overrides)  # First, so that a typo is reported at once.
-    from oodsweep.sweeps.cluster import check_address
-    from oodsweep.sweeps.mirror import check_server
+    from oodsweep.sweeps.cluster.startup import check_address
+    from oodsweep.sweeps.tracking.sync import check_server
 
     check_address(address)
     check_server(mlflow)
     from oodsweep.sweeps.driver import drive
-    from oodsweep.sweeps.plan import make_plan
+    from oodsweep.sweeps.planning.plan import make_plan
 
     folder = Path(out or default_folder(loaded.name)).expanduser()
     content = drive(
@@ -124,10 +124,10 @@ def submit(
     `address` is the dashboard's URL, `out` a folder on the head, and `env` names the variables
     that the job gets besides HF_TOKEN. Returns at once: `follow` waits for the job.
     """
-    from oodsweep.sweeps.study_file import load_study
+    from oodsweep.sweeps.config.loading import load_study
 
     loaded = load_study(study, overrides)
-    from oodsweep.sweeps import submission
+    from oodsweep.sweeps.cluster import submission
 
     return submission.submit(
         loaded,
@@ -158,11 +158,11 @@ def plan(
     store: str | None = None,
 ) -> "Preview":
     """Check a study, and say what `run` would do. Trains nothing."""
-    from oodsweep.sweeps.study_file import load_study
+    from oodsweep.sweeps.config.loading import load_study
 
     loaded = load_study(study, overrides)
-    from oodsweep.sweeps.plan import make_plan
-    from oodsweep.sweeps.preview import preview
+    from oodsweep.sweeps.planning.plan import make_plan
+    from oodsweep.sweeps.scheduling.dry_run import preview
 
     folder = Path(out or default_folder(loaded.name)).expanduser()
     return preview(make_plan(loaded, partial=True), folder, store)
@@ -192,7 +192,7 @@ def report(folder: str | Path) -> Results:
 
 def clean(folder: str | Path, *, dry_run: bool = False) -> pd.DataFrame:
     """Free stored work that the current study does not use. Returns each `file` and its `bytes`."""
-    from oodsweep.sweeps import cleaning
+    from oodsweep.sweeps.run_folder import cleaning
 
     freed = cleaning.clean(Path(folder), dry_run=dry_run)
     return pd.DataFrame(sorted(freed.items()), columns=["file", "bytes"])

@@ -13,16 +13,16 @@ from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.manifest import OWN_STORE, Manifest
 from oodsweep.core.model_copies import share_model
 from oodsweep.core.store import StoreError, write_atomically
-from oodsweep.sweeps.backup import Backup
-from oodsweep.sweeps.cell_run import CellRun
-from oodsweep.sweeps.cluster import ray_cluster, worker_variables
-from oodsweep.sweeps.folder import FETCHED_FILE, RESOLVED_FILE, locked, store_location
-from oodsweep.sweeps.ledger import ledger_storage
-from oodsweep.sweeps.mirror import Mirror
-from oodsweep.sweeps.plan import Plan
-from oodsweep.sweeps.progress import Listener
-from oodsweep.sweeps.study_file import to_yaml
-from oodsweep.sweeps.sweep import Sweep
+from oodsweep.sweeps.cluster.startup import ray_cluster, worker_variables
+from oodsweep.sweeps.config.loading import to_yaml
+from oodsweep.sweeps.planning.plan import Plan
+from oodsweep.sweeps.run_folder.backup import Backup
+from oodsweep.sweeps.run_folder.layout import FETCHED_FILE, RESOLVED_FILE, locked, store_location
+from oodsweep.sweeps.scheduling.cell_run import CellRun
+from oodsweep.sweeps.scheduling.job_queue import Sweep
+from oodsweep.sweeps.scheduling.progress import Listener
+from oodsweep.sweeps.search.optuna_storage import ledger_storage
+from oodsweep.sweeps.tracking.sync import Mirror
 
 SAVE_EVERY = 2.0
 """Seconds between writes of the manifest, which `status` reads."""
@@ -65,8 +65,10 @@ def drive(
 
 def execute(sweep: Sweep, tick: Callable[[], None], address: str | None) -> None:
     with ray_cluster(address, worker_variables(sweep.store.location)) as embedded:
-        from oodsweep.sweeps.reach import check_reach  # Ray reads its settings on import.
-        from oodsweep.sweeps.runner import run_jobs
+        from oodsweep.sweeps.cluster.store_check import (
+            check_reach,  # Ray reads its settings on import.
+        )
+        from oodsweep.sweeps.cluster.tune_runner import run_jobs
 
         if not embedded:
             check_reach(sweep.store)

@@ -7,11 +7,11 @@ from oodsweep.analysis.report import write_report
 from oodsweep.core.errors import InputError, suggest
 from oodsweep.core.manifest import MANIFEST_FILE, Manifest, open_store
 from oodsweep.core.store import Store, StoreError, write_atomically
-from oodsweep.sweeps.backup import Backup, stored_runs
-from oodsweep.sweeps.folder import FETCHED_FILE, RESOLVED_FILE, locked, store_location
-from oodsweep.sweeps.ledger import LEDGER_FILE
-from oodsweep.sweeps.mirror import Mirror
-from oodsweep.sweeps.study_file import to_yaml
+from oodsweep.sweeps.config.loading import to_yaml
+from oodsweep.sweeps.run_folder.backup import Backup, stored_runs
+from oodsweep.sweeps.run_folder.layout import FETCHED_FILE, RESOLVED_FILE, locked, store_location
+from oodsweep.sweeps.search.optuna_storage import LEDGER_FILE
+from oodsweep.sweeps.tracking.sync import Mirror
 
 
 def fetch(store: str, folder: Path, run: str | None = None) -> Content:

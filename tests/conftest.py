@@ -28,7 +28,7 @@ def tiny(tmp_path_factory):
 @pytest.fixture
 def command(monkeypatch, capsys):
     """Runs `oodsweep` in this process, and gives its exit status, output and errors."""
-    from oodsweep.sweeps.cli import main
+    from oodsweep.sweeps.cli.main import main
 
     def run(*arguments):
         monkeypatch.setattr("sys.argv", ["oodsweep", *map(str, arguments)])

@@ -1,7 +1,7 @@
 """The detection part of the report."""
 
 from oodsweep.analysis.content import Content, Section, Table
-from oodsweep.analysis.detection import verdict
+from oodsweep.analysis.detection import findings
 from oodsweep.analysis.detection.comparison import comparison_section
 from oodsweep.analysis.detection.decisions import decisions_section
 from oodsweep.analysis.detection.distributions import distributions_section
@@ -36,8 +36,8 @@ def detection_content(run: Run) -> Content:
     everything = Table("detection", results.table, caption, shown=False)
     sections.append(Section("All detection scores", items=[everything]))
     return Content(
-        findings=list(verdict.findings(results)),
+        findings=list(findings.findings(results)),
         sections=[section for section in sections if section.items],
-        warnings=list(verdict.warnings(results)),
-        headline=verdict.headline(results),
+        warnings=list(findings.warnings(results)),
+        headline=findings.headline(results),
     )

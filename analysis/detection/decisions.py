@@ -3,9 +3,9 @@
 import pandas as pd
 
 from oodsweep.analysis.content import Plot, Section, Table
+from oodsweep.analysis.detection.findings import selection_rule
 from oodsweep.analysis.detection.frames import beta_text, tidy_table, typed
 from oodsweep.analysis.detection.results import DETECTOR, SETTING, Results, describe
-from oodsweep.analysis.detection.verdict import selection_rule
 from oodsweep.core.metrics.detection import accepted
 
 

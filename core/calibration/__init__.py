@@ -3,7 +3,7 @@
 from oodsweep.core.calibration.calibrated import BASELINES, ENSEMBLE, Calibrated, Member, Term
 from oodsweep.core.calibration.selection import calibrate
 from oodsweep.core.calibration.setting import Setting
-from oodsweep.core.calibration.signals import ScoreError, Signals, ood_dev_split
+from oodsweep.core.calibration.stored_scores import ScoreError, Signals, ood_dev_split
 
 __all__ = [
     "BASELINES",

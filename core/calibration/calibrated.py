@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oodsweep.core.calibration.setting import Setting
-from oodsweep.core.calibration.signals import SignalKey, Signals
+from oodsweep.core.calibration.stored_scores import SignalKey, Signals
 
 BASELINES = ("length", "unigram")
 """Detectors that show when a benchmark is trivial. They never join the ensemble."""

@@ -18,7 +18,7 @@ from oodsweep.core.calibration.calibrated import (
     weighted_sum,
 )
 from oodsweep.core.calibration.setting import Setting
-from oodsweep.core.calibration.signals import DevSignals
+from oodsweep.core.calibration.stored_scores import DevSignals
 from oodsweep.core.manifest import CellRecord, DetectionRecord, Manifest, VariantRecord
 from oodsweep.core.metrics.detection import auroc, threshold
 from oodsweep.core.store import Store

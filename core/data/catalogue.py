@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from oodsweep.core.data import demo
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.hub import Hosted, ParquetFiles, Remote, Streamed
 from oodsweep.core.data.preparation import balanced_by_stars, paragraphs_only
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.table import Table
 
 

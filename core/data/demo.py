@@ -8,8 +8,8 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.sampling import split_off
 from oodsweep.core.errors import InputError
 from oodsweep.core.extras import missing

@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.formats.arrow import dataset_table, read_parquet
 from oodsweep.core.data.hub_access import fetching
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.table import Table
 from oodsweep.core.schema import key_of
 

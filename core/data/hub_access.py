@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from oodsweep.core.data.remarks import Remarks
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.errors import UnreachableError
 
 _TIMEOUT_SECONDS = 10

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.names import SPLIT_NAMES, counted, label_name, listed
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.table import Table
 
 

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from statistics import median_high
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import renamed
 from oodsweep.core.data.names import MISSING_VALUES, counted, is_number, listed
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 
 

@@ -2,10 +2,10 @@
 
 import re
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import renamed
 from oodsweep.core.data.names import bare, counted, listed
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.sampling import DATA_SEED, shuffled
 from oodsweep.core.data.table import Table
 

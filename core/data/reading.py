@@ -6,12 +6,12 @@ from dataclasses import fields
 from typing import Any
 
 from oodsweep.core.data.columns import label_candidates, text_columns
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.folders import read_paths
 from oodsweep.core.data.names import counted, label_name, listed
 from oodsweep.core.data.placeholders import without_placeholders
 from oodsweep.core.data.questions import answer_column, read_answers
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec, Task
 from oodsweep.core.data.table import Table
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from oodsweep.core.data.audit import duplicates
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import class_names, renamed
 from oodsweep.core.data.names import counted, label_name, listed
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.sampling import limited, split_off
 from oodsweep.core.data.sources import Readers, split_readers
 from oodsweep.core.data.spec import DataSpec, Task

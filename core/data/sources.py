@@ -8,13 +8,13 @@ from pathlib import Path
 
 from oodsweep.core.data import hub
 from oodsweep.core.data.catalogue import CATALOGUE, Entry
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.arrow import dataset_table
 from oodsweep.core.data.formats.folders import read_paths
 from oodsweep.core.data.labels import class_names, renamed
 from oodsweep.core.data.names import SPLIT_NAMES, is_number, listed
 from oodsweep.core.data.reading import concatenate, to_examples
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec, Task
 from oodsweep.core.data.table import Table
 from oodsweep.core.errors import UnreachableError, suggest

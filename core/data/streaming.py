@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from oodsweep.core.data.columns import text_columns
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.chunks import MOST_ROWS, Chunks, joined
 from oodsweep.core.data.formats.folders import stream_path
 from oodsweep.core.data.names import listed
 from oodsweep.core.data.reading import texts_of
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import Table
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.names import bare, listed
-from oodsweep.core.data.remarks import Remarks
 
 MAX_COLUMNS = 2_000
 

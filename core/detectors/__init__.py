@@ -7,7 +7,7 @@ from oodsweep.core.detectors.neighbours import Cosine, Neighbour
 from oodsweep.core.detectors.reconstruction import diffusion, diffusion_maha, mlm, mlm_ratio
 from oodsweep.core.detectors.text import Length, Unigram
 from oodsweep.core.detectors.vim import VirtualLogit
-from oodsweep.core.recipe import Probe
+from oodsweep.core.model_config import Probe
 
 _LOGITS = Probe(name="logits")
 _FEATURES = Probe(name="features")

@@ -8,7 +8,7 @@ import numpy as np
 
 from oodsweep.core.columns import Columns
 from oodsweep.core.detectors.settings import DiffusionSettings
-from oodsweep.core.recipe import Probe
+from oodsweep.core.model_config import Probe
 from oodsweep.core.schema import Schema, key_of
 
 

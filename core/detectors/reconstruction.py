@@ -6,7 +6,7 @@ from oodsweep.core.columns import Columns
 from oodsweep.core.detectors.base import Signal, Variant
 from oodsweep.core.detectors.mahalanobis import Mahalanobis
 from oodsweep.core.detectors.settings import DiffusionSettings
-from oodsweep.core.recipe import Probe
+from oodsweep.core.model_config import Probe
 
 
 class Loss(Signal):

@@ -14,8 +14,8 @@ from oodsweep.core.data.examples import Examples
 from oodsweep.core.detectors.reconstruction import Loss
 from oodsweep.core.errors import OodsweepError
 from oodsweep.core.export.record import ExportRecord, check_version
-from oodsweep.core.export.signals import load_statistics, rebuild_signal
-from oodsweep.core.recipe import Probe
+from oodsweep.core.export.scorers import load_statistics, rebuild_signal
+from oodsweep.core.model_config import Probe
 
 if TYPE_CHECKING:
     from oodsweep.core.export.networks import LoadedNetwork

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from oodsweep.core.data.columns import text_columns
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.names import listed
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.streaming import Choice, Portion, stream_texts
 from oodsweep.core.data.table import Table

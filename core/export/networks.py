@@ -12,11 +12,11 @@ from oodsweep.core.errors import InputError
 from oodsweep.core.export.record import ExportedNetwork, check_version
 from oodsweep.core.measurements import Network
 from oodsweep.core.methods import METHODS, method_class
-from oodsweep.core.methods.diffusion.method import Diffusion
-from oodsweep.core.methods.frozen import Frozen
-from oodsweep.core.methods.prompt import PromptFinetune
+from oodsweep.core.methods.diffusion.network import Diffusion
+from oodsweep.core.methods.frozen.network import Frozen
+from oodsweep.core.methods.prompt.network import PromptFinetune
+from oodsweep.core.model_config import ModelRef, Probe, Recipe
 from oodsweep.core.models import load_model, resolve_model, silence_libraries
-from oodsweep.core.recipe import ModelRef, Probe, Recipe
 from oodsweep.core.schema import key_of
 from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine

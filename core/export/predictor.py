@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from oodsweep.core.columns import Columns
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.chunks import MOST_ROWS
 from oodsweep.core.data.names import counted
 from oodsweep.core.data.reading import texts_of
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.table import Table
 from oodsweep.core.detectors.confidence import log_sum_exp
 from oodsweep.core.errors import InputError
 from oodsweep.core.export.detector import Detector
 from oodsweep.core.export.inputs import open_texts
 from oodsweep.core.export.record import ExportRecord
-from oodsweep.core.recipe import Probe
+from oodsweep.core.model_config import Probe
 
 if TYPE_CHECKING:
     from oodsweep.core.export.networks import LoadedNetwork

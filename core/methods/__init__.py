@@ -4,17 +4,17 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from oodsweep.core.methods.base import Method
+    from oodsweep.core.networks.base import Method
 
 METHODS = {
-    "finetune": "finetune:Finetune",
-    "span": "span:Span",
-    "prompt": "prompt:PromptFinetune",
-    "zero_shot": "zero_shot:ZeroShot",
-    "contrastive": "contrastive:Contrastive",
-    "mlm": "mlm:MaskedLM",
-    "diffusion": "diffusion.method:Diffusion",
-    "frozen": "frozen:Frozen",
+    "finetune": "finetune.network:Finetune",
+    "span": "span.network:Span",
+    "prompt": "prompt.network:PromptFinetune",
+    "zero_shot": "zero_shot.network:ZeroShot",
+    "contrastive": "contrastive.network:Contrastive",
+    "mlm": "mlm.network:MaskedLM",
+    "diffusion": "diffusion.network:Diffusion",
+    "frozen": "frozen.network:Frozen",
 }
 
 

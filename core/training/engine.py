@@ -12,9 +12,9 @@ import torch
 
 from oodsweep.core.batches import Batch, seed_of
 from oodsweep.core.columns import Columns, take
-from oodsweep.core.methods.base import Method, Outputs
-from oodsweep.core.recipe import Probe
-from oodsweep.core.training.rows import UsedRows
+from oodsweep.core.fast_paths.embedding_rows import UsedRows
+from oodsweep.core.model_config import Probe
+from oodsweep.core.networks.base import Method, Outputs
 from oodsweep.core.training.settings import EngineSettings, TrainSettings
 
 _PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}

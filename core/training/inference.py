@@ -7,7 +7,7 @@ from oodsweep.core.batches import by_length, lengths_of, seed_of
 from oodsweep.core.columns import Columns, take
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.metrics.tasks import task_scores
-from oodsweep.core.recipe import Probe
+from oodsweep.core.model_config import Probe
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.loop import DivergedError
 

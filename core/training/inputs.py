@@ -5,7 +5,7 @@ from functools import lru_cache
 from oodsweep.core.columns import Columns
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.methods import method_class
-from oodsweep.core.recipe import Recipe
+from oodsweep.core.model_config import Recipe
 from oodsweep.core.schema import key_of
 from oodsweep.core.store import Store
 

@@ -1,7 +1,7 @@
 """An estimate of the memory that one rank needs to train."""
 
+from oodsweep.core.model_config import ModelRef
 from oodsweep.core.models import count_parameters, load_config
-from oodsweep.core.recipe import ModelRef
 from oodsweep.core.training.settings import EngineSettings, TrainSettings
 
 

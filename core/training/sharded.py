@@ -12,8 +12,8 @@ import torch
 import torch.distributed as distributed
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.methods.base import Outputs
-from oodsweep.core.recipe import Probe
+from oodsweep.core.model_config import Probe
+from oodsweep.core.networks.base import Outputs
 from oodsweep.core.training.engine import Engine, make_optimizer
 from oodsweep.core.training.settings import TrainSettings
 

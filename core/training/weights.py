@@ -4,8 +4,8 @@ import safetensors.torch
 import torch
 
 from oodsweep.core.methods import method_class
-from oodsweep.core.methods.base import Method
-from oodsweep.core.recipe import Recipe
+from oodsweep.core.model_config import Recipe
+from oodsweep.core.networks.base import Method
 from oodsweep.core.schema import digest_of
 from oodsweep.core.store import Store
 

@@ -8,10 +8,10 @@ from oodsweep.core.calibration import Calibrated, Signals
 from oodsweep.core.errors import InputError
 from oodsweep.core.export.networks import save_network
 from oodsweep.core.export.record import ExportedTerm, ExportRecord
-from oodsweep.core.export.signals import rebuild_signal, save_statistics
+from oodsweep.core.export.scorers import rebuild_signal, save_statistics
 from oodsweep.core.manifest import CellRecord
 from oodsweep.core.measurements import Network, Scores
-from oodsweep.core.recipe import Recipe
+from oodsweep.core.model_config import Recipe
 from oodsweep.core.scoring import fit_signal
 
 

@@ -1,4 +1,4 @@
-"""The manual's examples. Those of your-own-data.md run in tests/export/test_walk_through.py."""
+"""The manual's examples. Those of your-own-data.md run in tests/sweeps/export/test_walk_through.py."""
 
 import re
 import runpy
@@ -11,9 +11,9 @@ import pytest
 import typer
 import yaml
 
-from oodsweep.sweeps.cli import app
-from oodsweep.sweeps.study_file import load_study
-from oodsweep.sweeps.yaml_reader import read_yaml
+from oodsweep.sweeps.cli.main import app
+from oodsweep.sweeps.config.loading import load_study
+from oodsweep.sweeps.config.yaml_reader import read_yaml
 from support.studies import Inline, detection_study, efficiency_study
 
 ROOT = Path(__file__).parents[2]

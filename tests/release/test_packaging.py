@@ -10,10 +10,10 @@ import pytest
 
 from oodsweep.core.extras import EXTRAS
 from oodsweep.sweeps import api
-from oodsweep.sweeps.shipped import shipped_studies
-from oodsweep.sweeps.study_file import load_study, resolved
-from oodsweep.sweeps.study_schema import study_schema
-from oodsweep.sweeps.yaml_reader import read_yaml
+from oodsweep.sweeps.config.json_schema import study_schema
+from oodsweep.sweeps.config.loading import load_study, resolved
+from oodsweep.sweeps.config.shipped import shipped_studies
+from oodsweep.sweeps.config.yaml_reader import read_yaml
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "docs" / "study.schema.json").read_text("utf-8"))

@@ -4,8 +4,8 @@ import torch
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.methods import method_class
+from oodsweep.core.model_config import Probe, Recipe
 from oodsweep.core.models import resolve_model
-from oodsweep.core.recipe import Probe, Recipe
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.inference import infer
 from oodsweep.core.training.loop import train

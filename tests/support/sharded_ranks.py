@@ -12,9 +12,9 @@ import torch
 
 from oodsweep.core.models import silence_libraries
 from oodsweep.core.store import Store
-from oodsweep.core.training.fitting import Fitting
 from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.training.sharded import ShardedEngine, join_ranks
+from oodsweep.core.training.trainer import Fitting
 from oodsweep.core.trials import Trial
 from support.networks import as_questions, engine_for, examples_of, recipe_for
 from support.studies import Killed

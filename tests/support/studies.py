@@ -13,8 +13,8 @@ import pandas as pd
 import yaml
 
 from oodsweep.sweeps import api, driver
-from oodsweep.sweeps.jobs import TrainJob
-from oodsweep.sweeps.worker import do_job
+from oodsweep.sweeps.cluster.worker import do_job
+from oodsweep.sweeps.scheduling.jobs import TrainJob
 from support.texts import GADGETS, RECIPES, WEATHER, prose, reviews, write_rows
 
 COMMAND = [sys.executable, "-m", "oodsweep.sweeps"]

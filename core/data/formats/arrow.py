@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.formats.chunks import MOST_ROWS, joined
 from oodsweep.core.data.formats.records import records_table
 from oodsweep.core.data.parts import Part
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.table import Table
 
 # MRQA's token lists are most of its size, and no use here.

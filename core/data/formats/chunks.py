@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from oodsweep.core.data.remarks import Remarks
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.table import Table
 
 T = TypeVar("T")

@@ -11,8 +11,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.formats.text import Text
-from oodsweep.core.data.remarks import Remarks
 
 MAX_FILE_BYTES = 4 * 2**30
 BLOCK_BYTES = 2**20

@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.formats.chunks import Chunks
 from oodsweep.core.data.formats.grid import (
     MAX_TITLE_ROWS,
@@ -18,7 +19,6 @@ from oodsweep.core.data.formats.grid import (
 from oodsweep.core.data.formats.quoting import ONE_COLUMN, UNQUOTED, csv_reader, parse_rows
 from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import is_number
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 
 DELIMITERS = "\t,;|"

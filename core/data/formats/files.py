@@ -4,6 +4,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.formats.arrow import parquet_chunks, read_parquet
 from oodsweep.core.data.formats.chunks import Chunks, joined
 from oodsweep.core.data.formats.decoding import (
@@ -20,7 +21,6 @@ from oodsweep.core.data.formats.records import is_json, read_json, stream_json_l
 from oodsweep.core.data.formats.text import HEAD_CHARACTERS, Text
 from oodsweep.core.data.formats.workbook import read_workbook
 from oodsweep.core.data.parts import Part
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import Table
 

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.formats.arrow import is_saved_dataset, read_saved_dataset
 from oodsweep.core.data.formats.chunks import Chunks
 from oodsweep.core.data.formats.decoding import decode, read_bytes
@@ -13,7 +14,6 @@ from oodsweep.core.data.formats.files import STRUCTURED_SUFFIXES, plain_name, re
 from oodsweep.core.data.locations import Location, children, files_under
 from oodsweep.core.data.names import SPLIT_NAMES, counted, listed
 from oodsweep.core.data.parts import Part
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import Table
 

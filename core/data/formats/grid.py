@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, zip_longest
 
 from oodsweep.core.data.columns import KNOWN_NAMES
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.formats.chunks import Chunks, batches, joined
 from oodsweep.core.data.names import MISSING_VALUES, bare, counted, is_number, label_name, listed
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import MAX_COLUMNS, Table
 

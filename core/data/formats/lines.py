@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.formats.chunks import Chunks, batches
 from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import counted, is_number, listed
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import Table
 

@@ -10,10 +10,10 @@ from itertools import chain, islice, starmap, zip_longest
 from operator import ne
 from typing import Any
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.formats.grid import Row, Rows, filled, header_names, title_rows
 from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import counted
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 
 ONE_COLUMN = "\0"

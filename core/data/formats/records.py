@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from oodsweep.core.data.columns import has_known_name
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.formats.chunks import Chunks, joined
 from oodsweep.core.data.formats.grid import grid_table
 from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import SPLIT_NAMES, counted
 from oodsweep.core.data.parts import Part
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import MAX_COLUMNS, Table
 from oodsweep.core.errors import InputError

@@ -4,6 +4,7 @@ import io
 import warnings
 import zipfile
 
+from oodsweep.core.data.diagnostics import Remarks
 from oodsweep.core.data.formats.decoding import MAX_FILE_BYTES
 from oodsweep.core.data.formats.grid import (
     MAX_TITLE_ROWS,
@@ -14,7 +15,6 @@ from oodsweep.core.data.formats.grid import (
 )
 from oodsweep.core.data.names import SPLIT_NAMES, listed
 from oodsweep.core.data.parts import Part
-from oodsweep.core.data.remarks import Remarks
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import Table
 from oodsweep.core.errors import InputError

@@ -1,0 +1,106 @@
+"""Self-attention and dropout over packed tokens, with one row a token."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as functional
+from torch import Tensor
+from torch.nn import Linear
+
+from oodsweep.core.fast_paths.products import among_ranks, dense
+
+ROWS = 16
+"""A layout's rows come in multiples of this, since oneDNN compiles a kernel for each shape."""
+
+
+class Layout:
+    """Moves between one row a token and the padded form, given where the tokens are."""
+
+    def __init__(self, mask: Tensor, multiple: int = 1) -> None:
+        self.mask = self.held = mask
+        if multiple > 1:  # Filled up with some padding, which `mask` still hides.
+            gaps = (~mask).flatten().cumsum(0).view_as(mask)
+            self.held = mask | (gaps <= -mask.sum() % multiple)
+        self.places = self.held.flatten().nonzero()[:, 0]
+        self._by_heads: dict[int, Tensor] = {}
+
+    def pack(self, padded: Tensor) -> Tensor:
+        rows = padded.flatten(0, 1)
+        return rows if len(rows) == len(self.places) else rows.index_select(0, self.places)
+
+    def pad(self, packed: Tensor) -> Tensor:
+        if len(packed) != self.mask.numel():
+            packed = _spread(packed, self.places, self.mask.numel())
+        return packed.unflatten(0, self.mask.shape)
+
+    def split_heads(self, packed: Tensor, heads: int) -> Tensor:
+        """As [rows, heads, tokens, width], in one copy."""
+        count, length = self.mask.shape
+        parts = packed.view(len(packed) * heads, -1)
+        spread = _spread(parts, self._head_places(heads), self.mask.numel() * heads)
+        return spread.view(count, heads, length, -1)
+
+    def merge_heads(self, split: Tensor) -> Tensor:
+        places = self._head_places(split.shape[1])
+        return split.flatten(0, 2).index_select(0, places).view(len(self.places), -1)
+
+    def _head_places(self, heads: int) -> Tensor:
+        if heads not in self._by_heads:
+            length = self.mask.shape[1]
+            first = self.places + self.places // length * (length * (heads - 1))
+            steps = torch.arange(0, heads * length, length, device=first.device)
+            self._by_heads[heads] = (first[:, None] + steps).flatten()
+        return self._by_heads[heads]
+
+
+def _spread(rows: Tensor, places: Tensor, count: int) -> Tensor:
+    return rows.new_zeros(count, rows.shape[1]).index_copy_(0, places, rows)
+
+
+@dataclass(frozen=True)
+class Attention:
+    heads: int
+    query: Linear
+    key: Linear
+    value: Linear
+    rate: float
+    """Of dropout, and 0 outside training."""
+
+    def __call__(self, asking: Tensor, askers: Layout, x: Tensor, tokens: Layout) -> Tensor:
+        query = askers.split_heads(dense(self.query, asking), self.heads)
+        if query.shape[2] == 1 and not among_ranks():
+            return askers.merge_heads(self._from_one(query, tokens.pad(x), tokens.mask))
+        key, value = (tokens.split_heads(dense(f, x), self.heads) for f in (self.key, self.value))
+        mask = tokens.mask[:, None, None]
+        if not self.rate or query.is_cuda:
+            mixed = functional.scaled_dot_product_attention(query, key, value, mask, self.rate)
+        else:
+            mixed = self._weights(query @ key.transpose(2, 3), mask, query.shape[-1]) @ value
+        return askers.merge_heads(mixed)
+
+    def _from_one(self, query: Tensor, x: Tensor, mask: Tensor) -> Tensor:
+        """With one query a row, keys and values are never made.
+
+        q · (Wx + b) = (Wᵀq) · x + q · b, and Σ p (Wx + b) = W Σ p x + b Σ p.
+        """
+        query, shape = query[:, :, 0].transpose(0, 1), (self.heads, query.shape[-1], -1)
+        sought = (query @ self.key.weight.view(shape)).transpose(0, 1)
+        offset = (query @ self.key.bias.view(shape)).transpose(0, 1)
+        weights = self._weights(sought @ x.transpose(1, 2) + offset, mask[:, None], shape[1])
+        mean = (weights @ x).transpose(0, 1)
+        mixed = (mean @ self.value.weight.view(shape).transpose(1, 2)).transpose(0, 1)
+        return (mixed + weights.sum(-1, keepdim=True) * self.value.bias.view(shape[:2]))[:, :, None]
+
+    def _weights(self, scores: Tensor, mask: Tensor, width: int) -> Tensor:
+        scores = torch.where(mask, 0.0, -torch.inf).add(scores, alpha=width**-0.5)
+        return dropout(scores.softmax(-1), self.rate)
+
+
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """On a CPU it draws 16 random bits an element, several times faster than torch's own."""
+    if not rate or x.is_cuda:
+        return functional.dropout(x, rate) if rate else x
+    dropped = round(rate * 2**16)
+    bits = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    kept = bits.view(torch.int16)[: x.numel()].view(x.shape) >= dropped - 2**15
+    return x * kept.view(torch.uint8).to(x.dtype).mul_(2**16 / (2**16 - dropped))

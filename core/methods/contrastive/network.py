@@ -1,0 +1,63 @@
+"""Fine-tuning with cross-entropy plus twice a contrastive loss (Zhou et al. 2021)."""
+
+from typing import Literal
+
+import torch
+import torch.nn.functional as functional
+
+from oodsweep.core.batches import Batch
+from oodsweep.core.methods.finetune.network import Finetune
+from oodsweep.core.model_config import Recipe
+from oodsweep.core.schema import Schema
+
+WEIGHT = 2.0
+TEMPERATURE = 0.3
+
+
+class Options(Schema):
+    loss: Literal["margin", "supervised"]
+
+
+def margin_losses(features: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Per anchor: mean d over positives, plus mean relu(margin − d) over negatives.
+
+    d is the mean squared difference, and the margin is the batch's largest same-class d.
+    """
+    positive, negative = _pairs(labels)
+    distance = (features[:, None] - features[None]).square().mean(-1)
+    margin = (distance * positive).max()
+    return _mean(distance, positive) + _mean(torch.relu(margin - distance), negative)
+
+
+def supervised_losses(features: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Per anchor: the mean over positives of −log softmax(cosine / temperature) among others."""
+    positive, negative = _pairs(labels)
+    unit = functional.normalize(features, dim=-1)
+    similarity = (unit @ unit.T / TEMPERATURE).float().masked_fill(~(positive | negative), -1e4)
+    return _mean(-similarity.log_softmax(-1), positive)
+
+
+class Contrastive(Finetune):
+    """Trials are ranked by cross-entropy alone, which does not depend on the batch."""
+
+    couples_rows = True
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        margin = Options(**recipe.options).loss == "margin"
+        self.contrast = margin_losses if margin else supervised_losses
+
+    def loss(self, batch: Batch) -> torch.Tensor:
+        logits, features = self.logits_and_features(batch)
+        labels = batch.tensor("target")
+        cross_entropy = functional.cross_entropy(logits.float(), labels, reduction="sum")
+        return cross_entropy + WEIGHT * self.contrast(features.float(), labels).sum()
+
+
+def _pairs(labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    same = labels[:, None] == labels[None]
+    return same & ~torch.eye(len(labels), dtype=torch.bool, device=labels.device), ~same
+
+
+def _mean(values: torch.Tensor, where: torch.Tensor) -> torch.Tensor:
+    return (values * where).sum(-1) / where.sum(-1).clamp(min=1)

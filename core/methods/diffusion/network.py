@@ -1,0 +1,185 @@
+"""Training and probing by diffusion: equations 2 to 7 of Wang et al. 2023."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oodsweep.core.batches import Batch, lengths_of, seed_of
+from oodsweep.core.columns import Columns, ragged, take
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.errors import InputError
+from oodsweep.core.fast_paths.vocabulary import Head, likeliest_tokens, summed_loss, token_losses
+from oodsweep.core.methods.diffusion.generation import judge_texts
+from oodsweep.core.methods.diffusion.process import Process, sinusoid
+from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.models import load_config, load_model, model_kind, require_masked_head
+from oodsweep.core.networks.backbones import BACKBONES, Hidden
+from oodsweep.core.networks.base import Method, Outputs
+from oodsweep.core.schema import Schema
+
+
+class Options(Schema):
+    noise: Literal["word", "block"]
+    beta: tuple[float, float]
+    timesteps: int
+
+
+class Diffusion(Method):
+    """The last hidden state predicts x0, and the pretrained head turns it into tokens.
+
+    With `word` noise, x0 is the word embedding in units of the pretrained table's standard
+    deviation. With `block` noise it is the embedding block's output, positions included.
+    """
+
+    decoded_share = 1.0
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self.options = Options(**recipe.options)
+        family = BACKBONES[load_config(recipe.model).model_type]
+        self.model = load_model(family.auto_class, recipe.model, new_head=False)
+        self.backbone = family(self.model)
+        self.process = Process(self.options.beta, self.options.timesteps)
+        table = self.model.get_input_embeddings()
+        self.width: int = table.embedding_dim
+        self.scale = float(table.weight.detach().std()) * getattr(table, "embed_scale", 1.0)
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        name, family = recipe.model.source, load_config(recipe.model).model_type
+        if family not in BACKBONES:
+            raise InputError(
+                f"'{name}' is a {family} model, and diffusion supports {', '.join(BACKBONES)}."
+            )
+        if model_kind(recipe.model) != "encoder-decoder":
+            require_masked_head(recipe.model, recipe.method)
+        if Options(**recipe.options).noise == "block" and not BACKBONES[family].has_block:
+            raise InputError(f"'{name}' has no embedding block to noise: use `noise: [word]`.")
+
+    def units(self, rows: Columns) -> np.ndarray:
+        return lengths_of(rows)
+
+    def loss(self, batch: Batch) -> Tensor:
+        squared_error, head = self.reconstruct(batch, self._uniform_t(batch))
+        return squared_error.sum() + summed_loss(head, batch.ids[batch.mask])
+
+    def row_losses(self, batch: Batch) -> Tensor:
+        squared_error, head = self.reconstruct(batch, self._uniform_t(batch))
+        return batch.spread(squared_error + token_losses(head, batch.ids[batch.mask])).sum(1)
+
+    def reconstruct(self, batch: Batch, t: list[int], draw: int = 0) -> tuple[Tensor, Head]:
+        """For every real token, the mean squared error of x0's estimate, and the head on it."""
+        x0, hidden = self._corrupt_and_denoise(batch, t, draw)
+        estimate = hidden.last[batch.mask]
+        squared_error = (estimate.float() - x0[batch.mask].float()).square().mean(-1)
+        return squared_error, self.backbone.head(estimate)
+
+    def denoise(self, xt: Tensor, t: Tensor, mask: Tensor) -> Hidden:
+        time = sinusoid(t, self.width).to(xt)
+        if not self.backbone.has_block:
+            time = time * self.scale  # Nothing normalises the input, so match its size.
+        if self.options.noise == "block":
+            return self.backbone.run(torch.zeros_like(xt), mask, lambda _: xt + time, self.fast)
+        return self.backbone.run(xt * self.scale, mask, lambda block: block + time, self.fast)
+
+    def probe_reconstruction(self, batch: Batch, probe: Probe) -> Outputs:
+        errors, losses = [], []
+        for draw in range(probe.draws or 1):
+            squared_error, head = self.reconstruct(batch, self._fixed_t(batch, probe), draw)
+            errors.append(batch.mean(batch.spread(squared_error)))
+            losses.append(batch.mean(batch.spread(token_losses(head, batch.ids[batch.mask]))))
+        mse, ce = torch.stack(errors).mean(0), torch.stack(losses).mean(0)
+        return {"mse": mse, "ce": ce, "tokens": lengths_of(batch.rows)}
+
+    def probe_token_reconstruction(self, batch: Batch, probe: Probe) -> Outputs:
+        """What `probe_reconstruction` gives, and each token's part as `token_mse`, `token_ce`."""
+        draws = []
+        for draw in range(probe.draws or 1):
+            squared_error, head = self.reconstruct(batch, self._fixed_t(batch, probe), draw)
+            draws.append(torch.stack([squared_error, token_losses(head, batch.ids[batch.mask])]))
+        outputs: Outputs = {}
+        for name, values in zip(("mse", "ce"), torch.stack(draws).mean(0), strict=True):
+            outputs[name] = batch.mean(batch.spread(values))
+            outputs[f"token_{name}"] = ragged(x.numpy() for x in values.cpu().split(batch.lengths))
+        return outputs
+
+    def probe_features(self, batch: Batch, probe: Probe) -> Outputs:
+        """The mean-pooled penultimate layer, of a clean pass unless the probe has a t."""
+        _, hidden = self._corrupt_and_denoise(batch, self._fixed_t(batch, probe), 0)
+        return {"features": batch.mean(hidden.penultimate)}
+
+    def probe_vocabulary(self, batch: Batch, probe: Probe) -> Outputs:
+        return {"token": self._token_strings(batch, batch.ids)}
+
+    def probe_restoration(self, batch: Batch, probe: Probe) -> Outputs:
+        _, head = self.reconstruct(batch, self._fixed_t(batch, probe))
+        restored = self._token_strings(batch, batch.spread(likeliest_tokens(head)))
+        return self.probe_vocabulary(batch, probe) | {"restored": restored}
+
+    def probe_generation(self, batch: Batch, probe: Probe) -> Outputs:
+        """Text from pure noise by the reverse process. Only the rows' lengths are used."""
+        stops = np.linspace(self.options.timesteps, 0, (probe.reverse_steps or 0) + 1)
+        steps = np.unique(stops.round().astype(int))[::-1].tolist()
+        x = self._noise(batch, [0] * len(batch.ids), 0)[0]
+        for t, earlier in pairwise(steps):
+            times = [t] * len(x)
+            estimate = self.denoise(x, batch.ids.new_tensor(times), batch.mask).last.to(x)
+            x = self.process.reverse(x, estimate, t, earlier, self._noise(batch, times, 0)[0])
+        ids = likeliest_tokens(self.backbone.head(x[batch.mask])).split(batch.lengths)
+        texts = (self.tokenizer.decode(row, skip_special_tokens=True).strip() for row in ids)
+        return {"text": ragged(texts)}
+
+    def outputs(
+        self, probe: Probe, examples: Examples, rows: Columns, run: Callable[[Columns], Columns]
+    ) -> Columns:
+        if probe.judge is None:
+            return run(rows)
+        rows = take(rows, np.random.default_rng(0).permutation(len(examples))[: probe.samples])
+        text = run(rows)["text"]
+        real = ragged(
+            self.tokenizer.decode(ids, skip_special_tokens=True).strip()
+            for ids in rows["input_ids"]
+        )
+        nll, tokens = judge_texts(probe.judge, [*text, *real], self.model.device)
+        count = len(text)
+        return {"text": text, "nll": nll[:count], "tokens": tokens[:count]} | {
+            "real_text": real,
+            "real_nll": nll[count:],
+            "real_tokens": tokens[count:],
+        }
+
+    def _corrupt_and_denoise(self, batch: Batch, t: list[int], draw: int) -> tuple[Tensor, Hidden]:
+        times = batch.ids.new_tensor(t)
+        noise, jitter = self._noise(batch, t, draw)
+        if self.options.noise == "block":
+            x0 = self.backbone.block(batch.ids)
+        else:
+            x0 = self.model.get_input_embeddings()(batch.ids) / self.scale
+            x0 = x0 + self.options.beta[0] * jitter * (times > 0)[:, None, None]
+        return x0, self.denoise(self.process.forward(x0, times, noise), times, batch.mask)
+
+    def _noise(self, batch: Batch, t: list[int], draw: int) -> Tensor:
+        """Two Gaussian arrays that depend on each row's seed, its t and the draw alone."""
+        noise = np.zeros((2, *batch.ids.shape, self.width), dtype=np.float32)
+        for row, (seed, length) in enumerate(zip(batch.seeds, batch.lengths, strict=True)):
+            random = np.random.default_rng([seed, t[row], draw])
+            noise[:, row, :length] = random.standard_normal((2, length, self.width), np.float32)
+        return torch.from_numpy(noise).to(batch.ids.device, self.model.dtype)
+
+    def _uniform_t(self, batch: Batch) -> list[int]:
+        return [1 + seed_of(seed) % self.options.timesteps for seed in batch.seeds]
+
+    def _fixed_t(self, batch: Batch, probe: Probe) -> list[int]:
+        return [probe.t or 0] * len(batch.ids)
+
+    def _token_strings(self, batch: Batch, ids: Tensor) -> np.ndarray:
+        """The tokens of `ids`, at the positions where the batch has the user's text."""
+        frame = batch.ids.new_tensor(self.tokenizer("")["input_ids"])
+        words = batch.mask & ~torch.isin(batch.ids, frame)
+        rows = (row[where].tolist() for row, where in zip(ids, words, strict=True))
+        # A model's table can be longer than its tokenizer's vocabulary.
+        return ragged([t or "" for t in self.tokenizer.convert_ids_to_tokens(row)] for row in rows)

@@ -1,0 +1,93 @@
+"""Continued masked language modelling (Devlin et al. 2019) on ID text."""
+
+import numpy as np
+import torch
+import torch.nn.functional as functional
+from transformers import AutoModelForMaskedLM
+
+from oodsweep.core.batches import Batch
+from oodsweep.core.columns import Columns
+from oodsweep.core.fast_paths.vocabulary import Head, logits_at, summed_loss, token_losses
+from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.models import load_model, require_masked_head
+from oodsweep.core.networks.backbones import backbone_of
+from oodsweep.core.networks.base import Method, Outputs
+
+DRAWS = 7
+"""A draw masks one token in this many, about 15%. Scoring masks each token in exactly one."""
+
+
+class MaskedLM(Method):
+    decoded_share = 1 / DRAWS
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self.model = load_model(AutoModelForMaskedLM, recipe.model, new_head=False)
+        self.frame = np.array(self.tokenizer("")["input_ids"])
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        require_masked_head(recipe.model, recipe.method)
+
+    def units(self, rows: Columns) -> np.ndarray:
+        return np.array([-(-len(self._words(ids)) // DRAWS) for ids in rows["input_ids"]])
+
+    def loss(self, batch: Batch) -> torch.Tensor:
+        if not self.fast:
+            return super().loss(batch)
+        ids, where = self._corrupt(batch)
+        return summed_loss(self._head(batch, ids, where), batch.ids[where])
+
+    def row_losses(self, batch: Batch) -> torch.Tensor:
+        return self._losses(batch, *self._corrupt(batch))
+
+    def _corrupt(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+        """Of the chosen tokens, 80% become the mask, 10% a random token, and 10% stay."""
+        chosen = self._draws(batch) == 0
+        ids = batch.ids.cpu().numpy().copy()
+        for row, (seed, where) in enumerate(zip(batch.seeds, chosen, strict=True)):
+            random = np.random.default_rng([seed, 1])
+            fate = random.random(where.sum())
+            other = random.integers(len(self.tokenizer), size=where.sum())
+            options = [self.tokenizer.mask_token_id, other]
+            ids[row, where] = np.select([fate < 0.8, fate < 0.9], options, ids[row, where])
+        return batch.ids.new_tensor(ids), batch.mask.new_tensor(chosen)
+
+    def probe_masked_loss(self, batch: Batch, probe: Probe) -> Outputs:
+        draws = batch.ids.new_tensor(self._draws(batch))
+        total = torch.zeros(len(draws), device=batch.ids.device)
+        for draw in range(int(draws.max()) + 1):
+            ids = batch.ids.masked_fill(draws == draw, self.tokenizer.mask_token_id)
+            total += self._losses(batch, ids, draws == draw)
+        return {"loss": total / (draws >= 0).sum(1)}
+
+    def probe_features(self, batch: Batch, probe: Probe) -> Outputs:
+        with self.packed(batch):
+            hidden = self.model.base_model(**batch.inputs()).last_hidden_state
+        return {"features": batch.mean(hidden)}
+
+    def _words(self, ids: np.ndarray) -> np.ndarray:
+        """The positions that may be masked: all but the special tokens, if there are others."""
+        words = np.flatnonzero(~np.isin(ids, self.frame))
+        return words if len(words) else np.arange(len(ids))
+
+    def _draws(self, batch: Batch) -> np.ndarray:
+        """The draw in which each token is masked, or -1."""
+        draws = np.full(batch.ids.shape, -1)
+        for row, (ids, seed) in enumerate(zip(batch.rows["input_ids"], batch.seeds, strict=True)):
+            words = np.random.default_rng(seed).permutation(self._words(ids))
+            draws[row, words] = np.arange(len(words)) % DRAWS
+        return draws
+
+    def _losses(self, batch: Batch, ids: torch.Tensor, where: torch.Tensor) -> torch.Tensor:
+        if self.fast:
+            losses = token_losses(self._head(batch, ids, where), batch.ids[where])
+        else:
+            logits = logits_at(self.model, batch.inputs() | {"input_ids": ids}, where)
+            losses = functional.cross_entropy(logits.float(), batch.ids[where], reduction="none")
+        return losses.new_zeros(where.shape).masked_scatter(where, losses).sum(1)
+
+    def _head(self, batch: Batch, ids: torch.Tensor, where: torch.Tensor) -> Head:
+        with self.packed(batch, where):
+            output = self.model.base_model(**batch.inputs() | {"input_ids": ids})
+        return backbone_of(self.model).head(output.last_hidden_state[where])

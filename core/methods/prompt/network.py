@@ -1,0 +1,76 @@
+"""Prompt-based fine-tuning (Gao et al. 2021): a class's logit is its word's logit at the mask."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
+
+from oodsweep.core.batches import Batch
+from oodsweep.core.columns import Columns, ragged
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.fast_paths.vocabulary import logits_at
+from oodsweep.core.methods.prompt.templates import Prompt, fill, word_ids
+from oodsweep.core.model_config import Recipe
+from oodsweep.core.models import load_model, load_tokenizer, model_kind, require_masked_head
+from oodsweep.core.networks.backbones import backbone_of
+from oodsweep.core.networks.classifier import Classifier, targets
+
+Options = Prompt
+
+
+class PromptFinetune(Classifier):
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        causal = model_kind(recipe.model) == "causal"
+        auto_class = AutoModelForCausalLM if causal else AutoModelForMaskedLM
+        self.model = load_model(auto_class, recipe.model, new_head=False)
+        self.words = self.label_words(recipe)
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        cls.check_model(recipe)
+        cls.label_words(recipe)
+        cls.encode(recipe, Examples(text=["a"], pair=["a"]))
+
+    @classmethod
+    def check_model(cls, recipe: Recipe) -> None:
+        require_masked_head(recipe.model, recipe.method)
+
+    @staticmethod
+    def label_words(recipe: Recipe) -> list[int]:
+        tokenizer = load_tokenizer(recipe.model)
+        return word_ids(Options(**recipe.options), recipe.classes, tokenizer, recipe.model.source)
+
+    @classmethod
+    def encode(cls, recipe: Recipe, examples: Examples) -> Columns:
+        filled = fill(
+            Options(**recipe.options),
+            examples,
+            load_tokenizer(recipe.model),
+            recipe.max_length,
+            causal=model_kind(recipe.model) == "causal",
+        )
+        return {
+            "input_ids": ragged(np.array(ids, dtype=np.int32) for ids, _ in filled),
+            "position": np.array([position for _, position in filled]),
+            "target": targets(recipe, examples),
+        }
+
+    @classmethod
+    def encoding(cls, recipe: Recipe) -> list[Any]:
+        return [*super().encoding(recipe), recipe.options]
+
+    def used_tokens(self, rows: Columns) -> np.ndarray | None:
+        return np.concatenate([*rows["input_ids"], self.words])
+
+    def logits(self, batch: Batch) -> torch.Tensor:
+        where = batch.at(batch.tensor("position"))
+        if not self.fast:
+            return logits_at(self.model, batch.inputs(), where)[:, self.words]
+        with self.packed(batch, where):
+            hidden = self.model.base_model(**batch.inputs()).last_hidden_state[where]
+        head, words = backbone_of(self.model).head(hidden), batch.ids.new_tensor(self.words)
+        table = self.model.get_input_embeddings()
+        weight = table(words) if head.weight is table.weight else head.weight[words]
+        return torch.nn.functional.linear(head.hidden, weight, head.bias[words])  # type: ignore[index]

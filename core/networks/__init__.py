@@ -1,0 +1,1 @@
+"""What the methods' networks are built on."""

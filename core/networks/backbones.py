@@ -1,0 +1,138 @@
+"""Where each model family takes noised embeddings in, and gives hidden states and logits out."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+from transformers import AutoModelForMaskedLM, AutoModelForSeq2SeqLM
+
+from oodsweep.core.fast_paths.packing import packed
+from oodsweep.core.fast_paths.vocabulary import Head
+
+Entry = Callable[[Tensor], Tensor]
+"""Turns the embedding block's output into the first layer's input."""
+
+
+class Hidden(NamedTuple):
+    last: Tensor
+    penultimate: Tensor
+
+
+class Bert:
+    """BERT, and the interface of the other families."""
+
+    auto_class: ClassVar[Any] = AutoModelForMaskedLM
+    has_block: ClassVar[bool] = True
+    """Whether positions and a LayerNorm come between the word embeddings and the first layer."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def norms(self) -> list[torch.nn.Module]:
+        """The LayerNorms that end the embedding blocks."""
+        return [self.model.base_model.embeddings.LayerNorm]
+
+    def block(self, ids: Tensor) -> Tensor:
+        """The embedding block's output, before dropout."""
+        seen: list[Tensor] = []
+        with self.norms()[0].register_forward_hook(lambda _, __, output: seen.append(output)):
+            self.model.base_model.embeddings(input_ids=ids)
+        return seen[0]
+
+    def run(self, words: Tensor, mask: Tensor, entry: Entry, fast: bool = False) -> Hidden:
+        with ExitStack() as hooks:
+            for norm in self.norms():
+                hooks.enter_context(norm.register_forward_hook(lambda _, __, out: entry(out)))
+            if not fast:
+                return self.layers(words, mask.long())
+            with packed(self.model, mask) as trace:
+                last = self.model.base_model(inputs_embeds=words).last_hidden_state
+            return Hidden(last, trace.penultimate)
+
+    def layers(self, words: Tensor, mask: Tensor) -> Hidden:
+        output = self.model.base_model(
+            inputs_embeds=words, attention_mask=mask, output_hidden_states=True
+        )
+        return Hidden(output.last_hidden_state, output.hidden_states[-2])
+
+    def transform(self, hidden: Tensor) -> Tensor:
+        return self.model.cls.predictions.transform(hidden)
+
+    def head(self, hidden: Tensor) -> Head:
+        layer = self.model.get_output_embeddings()
+        return Head(self.transform(hidden), layer.weight, layer.bias)
+
+
+class Roberta(Bert):
+    def transform(self, hidden: Tensor) -> Tensor:
+        head = self.model.lm_head
+        return head.layer_norm(torch.nn.functional.gelu(head.dense(hidden)))
+
+
+class DistilBert(Bert):
+    def transform(self, hidden: Tensor) -> Tensor:
+        model = self.model
+        return model.vocab_layer_norm(model.activation(model.vocab_transform(hidden)))
+
+
+class EncoderDecoder(Bert):
+    """Both stacks read the same noised sequence, unshifted, so the decoder sees no clean token.
+
+    The decoder's last hidden state predicts x0; features come from the encoder.
+    """
+
+    auto_class = AutoModelForSeq2SeqLM
+
+    def layers(self, words: Tensor, mask: Tensor) -> Hidden:
+        encoded = self.model.get_encoder()(
+            inputs_embeds=words, attention_mask=mask, output_hidden_states=True
+        )
+        decoded = self.model.get_decoder()(
+            inputs_embeds=words,
+            attention_mask=mask,
+            encoder_hidden_states=encoded.last_hidden_state,
+            encoder_attention_mask=mask,
+            use_cache=False,
+        )
+        return Hidden(decoded.last_hidden_state, encoded.hidden_states[-2])
+
+
+class Bart(EncoderDecoder):
+    def norms(self) -> list[torch.nn.Module]:
+        stacks = self.model.get_encoder(), self.model.get_decoder()
+        return [stack.layernorm_embedding for stack in stacks]
+
+    def block(self, ids: Tensor) -> Tensor:
+        encoder = self.model.get_encoder()
+        return encoder.layernorm_embedding(encoder.embed_tokens(ids) + encoder.embed_positions(ids))
+
+    def head(self, hidden: Tensor) -> Head:
+        return Head(hidden, self.model.lm_head.weight, self.model.final_logits_bias[0])
+
+
+class T5(EncoderDecoder):
+    has_block = False
+
+    def run(self, words: Tensor, mask: Tensor, entry: Entry, fast: bool = False) -> Hidden:
+        return self.layers(entry(words), mask.long())
+
+    def transform(self, hidden: Tensor) -> Tensor:
+        config = self.model.config
+        return hidden * config.d_model**-0.5 if config.scale_decoder_outputs else hidden
+
+
+BACKBONES: dict[str, type[Bert]] = {
+    "bert": Bert,
+    "roberta": Roberta,
+    "xlm-roberta": Roberta,
+    "camembert": Roberta,
+    "distilbert": DistilBert,
+    "bart": Bart,
+    "t5": T5,
+}
+
+
+def backbone_of(model: Any) -> Bert:
+    return BACKBONES[model.config.model_type](model)

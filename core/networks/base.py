@@ -1,0 +1,113 @@
+"""The interface of a method."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from oodsweep.core.batches import Batch
+from oodsweep.core.columns import Columns, ragged
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.fast_paths.packing import can_pack, packed
+from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.models import load_tokenizer
+
+Outputs = dict[str, torch.Tensor | np.ndarray]
+"""What a probe gives for one batch, with one entry a row."""
+
+ENCODED_AT_ONCE = 512
+"""Texts. A tokenizer's own output takes many times the memory of the ids."""
+
+
+class Method(torch.nn.Module):
+    """A Hugging Face model with its loss and its probes.
+
+    A probe is a method `probe_<name>(batch, probe) -> Outputs`. Whatever touches weights runs
+    inside `forward`, since a sharded engine gathers them only there.
+    """
+
+    version: ClassVar[int] = 1
+    """Part of every key: raise it when a change alters results."""
+    trains: ClassVar[bool] = True
+    needs_labels: ClassVar[bool] = False
+    couples_rows: ClassVar[bool] = False
+    """Whether the loss compares the rows of a batch, which then cannot be taken in parts."""
+    decoded_share: ClassVar[float] = 0.0
+    """The share of tokens that training decodes into the whole vocabulary, for rough costs."""
+
+    model: Any
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.tokenizer = load_tokenizer(recipe.model)
+        self.allow_fast = True
+
+    @property
+    def fast(self) -> bool:
+        """Whether the fast paths are in use. Other architectures run as they come."""
+        return self.allow_fast and can_pack(self.model)
+
+    def packed(self, batch: Batch, needed: torch.Tensor | None = None) -> AbstractContextManager:
+        """A block in which the model need only be right at real tokens, or at those `needed`."""
+        return packed(self.model, batch.mask, needed) if self.fast else nullcontext()
+
+    def used_tokens(self, rows: Columns) -> np.ndarray | None:
+        """The only embedding rows that training on these rows touches, or None if it is all."""
+        return None
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        """Raise `InputError` if the recipe cannot work. Loads no weights."""
+
+    @classmethod
+    def encode(cls, recipe: Recipe, examples: Examples) -> Columns:
+        """The rows that the model reads: `input_ids`, and whatever else the method needs."""
+        rows: defaultdict[str, list[np.ndarray]] = defaultdict(list)
+        for start in range(0, len(examples), ENCODED_AT_ONCE):
+            part = slice(start, start + ENCODED_AT_ONCE)
+            tokens = load_tokenizer(recipe.model)(
+                examples.text[part],
+                examples.pair and examples.pair[part],
+                truncation=True,
+                max_length=recipe.max_length,
+                return_attention_mask=False,
+            )
+            for name, values in tokens.items():
+                rows[name] += (np.array(row, dtype=np.int32) for row in values)
+        return {name: ragged(values) for name, values in rows.items()}
+
+    @classmethod
+    def encoding(cls, recipe: Recipe) -> list[Any]:
+        """What `encode` depends on besides the examples. Recipes that agree share tokens."""
+        code = cls.encode.__qualname__, cls.version
+        return [code, recipe.model, recipe.max_length, recipe.classes]
+
+    def units(self, rows: Columns) -> np.ndarray:
+        """How many terms each row adds to the loss."""
+        return np.ones(len(rows["input_ids"]), dtype=np.int64)
+
+    def row_losses(self, batch: Batch) -> torch.Tensor:
+        """Each row's loss, summed over its units."""
+        raise NotImplementedError
+
+    def loss(self, batch: Batch) -> torch.Tensor:
+        """The training loss, summed over units."""
+        return self.row_losses(batch).sum()
+
+    def probe_loss(self, batch: Batch, probe: Probe) -> Outputs:
+        return {"loss": self.row_losses(batch), "units": self.units(batch.rows)}
+
+    def forward(self, batch: Batch, probe: Probe | None = None) -> torch.Tensor | Outputs:
+        if probe is None:
+            return self.loss(batch)
+        return getattr(self, f"probe_{probe.name}")(batch, probe)
+
+    def outputs(
+        self, probe: Probe, examples: Examples, rows: Columns, run: Callable[[Columns], Columns]
+    ) -> Columns:
+        """A probe's outputs for a split, given `run`, which applies the probe to any rows."""
+        return run(rows)

@@ -1,0 +1,83 @@
+"""A run's progress: a live bar on a terminal, and plain lines anywhere else."""
+
+import time
+
+from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
+from rich.text import Text
+
+from oodsweep.core.manifest import CellRecord, Manifest
+from oodsweep.sweeps.cli.printing import console, counted, duration, plain, say
+from oodsweep.sweeps.scheduling.progress import Listener, Standing
+
+LINE_EVERY = 20.0
+"""Seconds between progress lines, when not on a terminal."""
+
+
+class LiveProgress(Listener):
+    def __init__(self) -> None:
+        self.console = console()
+        self.bar = Progress(
+            SpinnerColumn(),
+            BarColumn(bar_width=20),
+            TaskProgressColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=self.console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not self.console.is_terminal,
+        )
+        self.task = self.bar.add_task("starting Ray", total=1)
+        self.first: tuple[float, float] | None = None
+        """The time and the work left when work was first seen, so start-up is not extrapolated."""
+
+    def begin(self, manifest: Manifest, standing: Standing) -> None:
+        self.work, self.printed = standing.work_left, time.monotonic()
+        self.measure = f"dev {manifest.metric or 'loss'}"
+        for note in manifest.notes:
+            say(note)
+        stored = f", {standing.trials_done:,} already done" if standing.trials_done else ""
+        sizes = f"{counted(standing.cells, 'cell')}, {counted(standing.trials, 'trial')}"
+        say(f"{sizes}{stored}. Starting Ray.", plain(manifest.name), "bold")
+        if self.console.is_terminal:
+            self.bar.start()
+
+    def progress(self, standing: Standing) -> None:
+        now, left = time.monotonic(), standing.work_left
+        if self.first is None and left < self.work:
+            self.first = now, left
+        text = (
+            f"{standing.trials_done}/{standing.trials} trials, "
+            f"{standing.cells_done}/{standing.cells} cells"
+        )
+        if self.first and left < self.first[1] and now - self.first[0] > 3:
+            text += (
+                f", about {duration(left * (now - self.first[0]) / (self.first[1] - left))} left"
+            )
+        share = max(0.0, 1 - left / self.work) if self.work else 0.0
+        self.bar.update(self.task, completed=share, description=text)
+        if not self.console.is_terminal and now - self.printed > LINE_EVERY:
+            self.printed = now
+            say(f"{share:.0%}, {text}", "Progress")
+
+    def change(self, before: CellRecord, after: CellRecord) -> None:
+        known = {trial.number for trial in before.trials if trial.state != "running"}
+        for trial in after.trials:
+            if trial.state == "failed" and trial.number not in known:
+                self._line("Failed", "red", f"{after.title} trial {trial.number}: {trial.error}")
+        if after.state == before.state:
+            return
+        if after.state == "failed":
+            self._line("Failed", "red", f"{after.title}: {after.error}")
+        else:
+            score = f": {self.measure} {after.best.dev_score:.4g}" if after.best else ""
+            self._line("Done", "green", f"{after.title}{score}")
+
+    def retry(self, cell: CellRecord) -> None:
+        self._line("Retrying", "yellow", f"{cell.title}: its worker died.")
+
+    def end(self) -> None:
+        if self.console.is_terminal:
+            self.bar.stop()
+
+    def _line(self, label: str, style: str, text: str) -> None:
+        self.console.print(Text.assemble((f"{label}: ", style), plain(text)), soft_wrap=True)

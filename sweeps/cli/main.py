@@ -1,0 +1,263 @@
+"""The `oodsweep` command. Each command imports what it needs, so that `--help` is quick."""
+
+import gc
+import json
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.sweeps.cli import model_commands
+from oodsweep.sweeps.cli.printing import counted, duration, say
+
+app = typer.Typer(
+    help="Hyperparameter sweeps for out-of-distribution studies of language models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Study = Annotated[str, typer.Argument(help="A study file, or the name of a shipped study.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Out = Annotated[Path | None, typer.Option(help="The run folder.", show_default="runs/<name>")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as train.steps=100."),
+]
+StoreUri = Annotated[
+    str | None,
+    typer.Option(help="A shared folder or URI for stored work.", show_default="DIR/store"),
+]
+OptunaUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", envvar="OODSWEEP_OPTUNA", help="A database to use in place of optuna.db."
+    ),
+]
+MlflowUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", envvar="OODSWEEP_MLFLOW", help="A server to use in place of mlflow.db."
+    ),
+]
+RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")]
+
+
+@app.command()
+def run(
+    study: Study,
+    out: Out = None,
+    overrides: Overrides = None,
+    address: Annotated[
+        str | None, typer.Option(help="A Ray cluster to join, in place of the embedded one.")
+    ] = None,
+    store: StoreUri = None,
+    optuna: OptunaUrl = None,
+    mlflow: MlflowUrl = None,
+    retry_failed: RetryFailed = False,
+) -> None:
+    """Run a study, or resume it. Exits 0 only when every cell has a result."""
+    started = time.monotonic()
+    from oodsweep.sweeps import api
+    from oodsweep.sweeps.cli.live import LiveProgress
+    from oodsweep.sweeps.cli.summaries import show_results
+    from oodsweep.sweeps.config.loading import parse_overrides
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        results = api.run(
+            study,
+            out,
+            overrides=parse_overrides(overrides or []),
+            address=address,
+            store=store,
+            optuna=optuna,
+            mlflow=mlflow,
+            retry_failed=retry_failed,
+            listener=LiveProgress(),
+        )
+    except KeyboardInterrupt:
+        say("Finished trials are kept. Run the same command to resume.", "Stopped", errors=True)
+        raise typer.Exit(130) from None
+    state = "Finished" if results.complete else "Finished with failures"
+    say(f"{state} in {duration(time.monotonic() - started)}.")
+    show_results(results)
+    raise typer.Exit(0 if results.complete else 1)
+
+
+@app.command()
+def submit(
+    study: Study,
+    address: Annotated[
+        str, typer.Option(metavar="URL", help="The cluster's dashboard: http://127.0.0.1:8265.")
+    ],
+    out: Annotated[str, typer.Option(metavar="DIR", help="An absolute path on the head.")],
+    overrides: Overrides = None,
+    store: StoreUri = None,
+    optuna: OptunaUrl = None,
+    mlflow: MlflowUrl = None,
+    retry_failed: RetryFailed = False,
+    env: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A variable to pass on, as HF_TOKEN always is."),
+    ] = None,
+    no_files: Annotated[
+        bool, typer.Option("--no-files", help="Send no data or models: the head has these paths.")
+    ] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Do not follow the job's log.")] = False,
+) -> None:
+    """Run or resume a study as a Ray job, with the local code and data files."""
+    from oodsweep.sweeps import api
+    from oodsweep.sweeps.config.loading import parse_overrides
+    from oodsweep.sweeps.credentials import redacted
+
+    job = api.submit(
+        study,
+        out,
+        address=address,
+        overrides=parse_overrides(overrides or []),
+        store=store,
+        optuna=optuna,
+        mlflow=mlflow,
+        retry_failed=retry_failed,
+        env=env or [],
+        with_files=not no_files,
+    )
+    for path in job.left:
+        say(f"{path} is not on this machine, so it must be on the head.", "Not sent", "yellow")
+    say(job.id, "Submitted", "bold")
+    status = 0
+    if not detach:
+        try:
+            raise typer.Exit(job.follow(lambda text: print(text, end="", flush=True)))
+        except KeyboardInterrupt:
+            status = 130
+    target = f"--address {redacted(address, address)} {job.id}"
+    say(f"The job goes on. Follow it with: ray job logs --follow {target}")
+    say(f"Stop it with: ray job stop {target}")
+    raise typer.Exit(status)
+
+
+@app.command()
+def fetch(
+    store: Annotated[str, typer.Argument(help="The folder or URI that was given as --store.")],
+    out: Annotated[Path, typer.Option(help="The run folder to make.")],
+    run: Annotated[str | None, typer.Option(help="Which run, if several share the store.")] = None,
+) -> None:
+    """Make a run's report, tables and databases from its store alone."""
+    from oodsweep.sweeps import api
+    from oodsweep.sweeps.cli.summaries import show_results
+
+    show_results(api.fetch(store, out, run=run))
+
+
+@app.command()
+def plan(
+    study: Study, out: Out = None, overrides: Overrides = None, store: StoreUri = None
+) -> None:
+    """Check a study, and show its cells and trials, what is done and the disk needed."""
+    from oodsweep.sweeps import api
+    from oodsweep.sweeps.cli.summaries import show_preview
+    from oodsweep.sweeps.config.loading import parse_overrides
+
+    show_preview(api.plan(study, out, overrides=parse_overrides(overrides or []), store=store))
+
+
+@app.command()
+def status(folder: Folder) -> None:
+    """Show progress and failures, also during a run."""
+    from oodsweep.sweeps.cli.summaries import show_status
+
+    show_status(folder)
+
+
+@app.command()
+def report(folder: Folder) -> None:
+    """Write the tables, figures and report again."""
+    from oodsweep.sweeps import api
+    from oodsweep.sweeps.cli.summaries import show_results
+
+    show_results(api.report(folder))
+
+
+@app.command()
+def clean(
+    folder: Folder,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+) -> None:
+    """Free stored work that the current study does not use."""
+    from rich.filesize import decimal
+
+    from oodsweep.sweeps import api
+
+    freed = api.clean(folder, dry_run=dry_run)
+    size = decimal(int(freed["bytes"].sum()))
+    say(f"{'Would free' if dry_run else 'Freed'} {size} in {counted(len(freed), 'file')}.")
+
+
+@app.command()
+def studies() -> None:
+    """List the shipped studies."""
+    from oodsweep.sweeps.config.shipped import shipped_studies
+    from oodsweep.sweeps.config.yaml_reader import read_yaml
+
+    found = shipped_studies()
+    for name, path in found.items():
+        description = read_yaml(path.read_text("utf-8"), name)["description"]
+        say(f"{name:{max(map(len, found))}}  {description}")
+
+
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(help="A shipped study.")],
+    to: Annotated[Path | None, typer.Option(help="Where to.", show_default="NAME.yaml")] = None,
+) -> None:
+    """Copy a shipped study out, to edit."""
+    from oodsweep.sweeps.config.shipped import copy_study
+
+    path = copy_study(name, to)
+    say(f"Wrote {path}. Edit it, then: oodsweep run {path}")
+
+
+@app.command()
+def schema() -> None:
+    """Print the study file's JSON Schema, for editors."""
+    from oodsweep.sweeps.config.json_schema import study_schema
+
+    print(json.dumps(study_schema(), indent=1))
+
+
+@app.command()
+def data(
+    path: Annotated[str, typer.Argument(help="A file, a folder or a glob.")],
+    text: Annotated[
+        list[str] | None, typer.Option(help="A text column, by name or number. Several are joined.")
+    ] = None,
+    label: Annotated[str | None, typer.Option(help="The label column.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show how a data file is read."""
+    from oodsweep.core.data.summary import summarise
+    from oodsweep.sweeps.cli.summaries import show_data
+
+    summary = summarise(path, text=text or [], label=label)
+    print(summary.model_dump_json(indent=2)) if as_json else show_data(summary)
+
+
+app.add_typer(model_commands.app)
+
+
+def main() -> None:
+    gc.set_threshold(100_000)  # Or else a third of the start goes on scanning imported modules.
+    try:
+        app(prog_name="oodsweep")
+    except OodsweepError as error:
+        say(str(error), "Error", "bold red", errors=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # And seconds at the exit.

@@ -1,0 +1,126 @@
+"""The commands that take a result away from a run: `export`, `predict` and `ui`."""
+
+import signal
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oodsweep.sweeps.cli.printing import counted, say, show_table, warn
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = typer.Typer()
+
+RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+
+
+@app.command()
+def export(
+    folder: RunFolder,
+    to: Annotated[Path, typer.Option(metavar="FOLDER", help="A new or empty folder.")],
+    id_set: Annotated[str | None, typer.Option("--id", help="The ID set.")] = None,
+    model: Annotated[str | None, typer.Option(help="The model, as the tables name it.")] = None,
+    method: Annotated[str | None, typer.Option(help="Such as finetune or prompt.")] = None,
+    detector: Annotated[str | None, typer.Option(help="Such as diffusion or ensemble.")] = None,
+    size: Annotated[str | None, typer.Option(help="The training size, or all.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The seed.")] = None,
+) -> None:
+    """Save a model or a detector. What the options leave open is chosen on dev data."""
+    from oodsweep.sweeps.export import exporting
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    done = exporting.export(
+        folder, to, id=id_set, model=model, method=method, detector=detector, size=size, seed=seed
+    )
+    say(f"{done.title}. {done.choice}", "Chosen", "bold")
+    show_table(done.scores.round(1))
+    warn(done.warnings)
+    say(f"It gives the sweep's scores on the {counted(done.checked, 'row')} that were checked.")
+    say(str(done.folder), "Export", "bold")
+
+
+@app.command()
+def predict(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="An export.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A file, a folder or a glob.")],
+    out: Annotated[
+        Path | None, typer.Option(help="A new .csv, .tsv, .jsonl or .parquet file.")
+    ] = None,
+    text: Annotated[
+        list[str] | None, typer.Option(help="A text column, by name or number. Several are joined.")
+    ] = None,
+    pair: Annotated[str | None, typer.Option(help="The second text, or the context.")] = None,
+    keep: Annotated[list[str] | None, typer.Option(help="A column to copy, such as an id.")] = None,
+    tokens: Annotated[int, typer.Option(min=0, help="Words to show for a diffusion score.")] = 5,
+    file_format: Annotated[
+        str | None, typer.Option("--format", help="table, json, lines, labelled_lines, documents.")
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(help="Such as cp1251.")] = None,
+    delimiter: Annotated[str | None, typer.Option(help="The character between columns.")] = None,
+    header: Annotated[bool | None, typer.Option(help="Whether row 1 names the columns.")] = None,
+    quoting: Annotated[bool | None, typer.Option(help="Whether quotes enclose fields.")] = None,
+    device: Annotated[str | None, typer.Option(help="cpu or cuda. Default: a GPU if any.")] = None,
+) -> None:
+    """Apply an export to new text, with one row of results for each row."""
+    from oodsweep.core.data.diagnostics import Remarks
+    from oodsweep.core.export.predictor import Predictor
+    from oodsweep.sweeps.cli.results_file import check_target, print_results, write_results
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if out:
+        check_target(out)
+    remarks, counts = Remarks(), Counter[str]()
+    frames = Predictor(folder, device=device).predict_file(
+        file,
+        keep=keep or [],
+        tokens=tokens,
+        remarks=remarks,
+        text=text or None,
+        pair=pair,
+        format=file_format,
+        encoding=encoding,
+        delimiter="\t" if delimiter == "\\t" else delimiter,
+        header=header,
+        quoting=quoting,
+    )
+    frames = _counting(frames, counts)
+    write_results(frames, out) if out else print_results(frames)
+    for note in remarks.notes:
+        say(note, errors=True)
+    for warning in remarks.warnings:
+        say(warning, "Warning", "yellow", errors=True)
+    flagged = f", {counts['ood']:,} of them OOD" if "ood" in counts else ""
+    say(f"{counted(counts['rows'], 'row')}{flagged}{f': {out}' if out else '.'}", errors=True)
+
+
+@app.command()
+def ui(
+    folder: RunFolder,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, show_default="5000, or a free one")
+    ] = None,
+    browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
+) -> None:
+    """Serve MLflow's UI on a run, to this machine only."""
+    import webbrowser
+
+    from oodsweep.sweeps.tracking.ui import serve
+
+    def ready(url: str) -> None:
+        say(f"{url} (Ctrl-C stops it)", "MLflow", "bold")
+        if browser:
+            webbrowser.open(url)
+
+    serve(folder, port, ready)
+
+
+def _counting(frames: Iterable["pd.DataFrame"], counts: Counter[str]) -> Iterator["pd.DataFrame"]:
+    for frame in frames:
+        counts["rows"] += len(frame)
+        if "ood" in frame and frame["ood"].dtype == "boolean":
+            counts["ood"] += int(frame["ood"].sum())
+        yield frame

@@ -1,0 +1,106 @@
+"""What each command says when it is done."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from rich.filesize import decimal
+
+from oodsweep.analysis.audit import LEGEND
+from oodsweep.sweeps import api
+from oodsweep.sweeps.cli.printing import counted, say, show_table, warn
+from oodsweep.sweeps.run_folder.layout import is_running
+
+if TYPE_CHECKING:
+    from oodsweep.core.data.summary import Summary
+    from oodsweep.sweeps.scheduling.dry_run import Preview
+
+_SERIES = ["id", "model", "method"]
+
+
+def show_results(results: api.Results) -> None:
+    show_table(results.headline)
+    warn(results.warnings)
+    _show_failures(api.status(results.folder))
+    say(str(results.report), "Report", "bold")
+
+
+def show_preview(preview: "Preview") -> None:
+    cells = preview.cells
+    for note in preview.notes:
+        say(note)
+    if len(audit := preview.audit):
+        facts = audit.drop(columns="example")
+        show_table(facts.loc[:, (facts != "").any()], most=len(audit))
+        say(LEGEND)
+        show_table(audit[["split", "example"]], most=len(audit))
+    totals = cells.groupby(_SERIES, sort=False).agg(
+        sizes=("size", lambda sizes: ", ".join(map(str, sorted(set(sizes))))),
+        cells=("size", "count"),
+        trials=("trials", "sum"),
+        done=("trials_done", "sum"),
+        **{"memory a rank": ("memory", lambda needs: decimal(needs.max()) if needs.any() else "")},
+    )
+    show_table(totals.reset_index())
+    warn(preview.warnings)
+    for message in preview.unchecked:
+        say(message, "Not checked", "yellow")
+    if preview.unchecked:
+        say("The counts below leave out the cells that need these.")
+    trials, done = cells["trials"].sum(), cells["trials_done"].sum()
+    finished = (cells["next"] == "done").sum()
+    say(f"{counted(len(cells), 'cell')}, of which {finished:,} done.")
+    say(f"{counted(trials, 'trial')}, of which {done:,} done.")
+    if retrained := (cells["next"] == "retrain").sum():
+        say(f"{counted(retrained, 'winner')} will be trained again: s is new, or weights are gone.")
+    if scored := (cells["next"] == "score").sum():
+        say(f"{counted(scored, 'cell')} will be scored without training.")
+    if failed := (cells["next"] == "failed").sum():
+        say(f"{counted(failed, 'cell')} failed before, and will stay so without --retry-failed.")
+    say(f"Disk: about {decimal(int(cells['disk'].sum()))} more, for the winners' weights.")
+
+
+def show_status(folder: Path) -> None:
+    cells = api.status(folder)
+    done = (cells["state"] == "done").sum()
+    ended = cells[["complete", "pruned", "failed"]].to_numpy().sum()
+    state = "Finished" if done == len(cells) else "Finished with failures"
+    if is_running(folder):
+        state = "Running"
+    elif (cells["state"] == "pending").any():
+        state = "Stopped (run the same command to resume)"
+    say(f"{done}/{len(cells)} cells, {ended}/{cells['trials'].sum()} trials", state, "bold")
+    totals = cells.assign(cells=1, done=cells["state"] == "done").groupby(_SERIES, sort=False)
+    counts = ["cells", "done", "trials", "complete", "pruned", "failed"]
+    show_table(totals[counts].sum().reset_index())
+    _show_failures(cells)
+
+
+def show_data(summary: "Summary") -> None:
+    for note in summary.notes:
+        say(note)
+    rows = pd.DataFrame(example.model_dump(exclude_none=True) for example in summary.examples)
+    show_table(rows.map(lambda value: _shortened(str(value)), na_action="ignore"))
+    show_table(pd.DataFrame(summary.labels.items(), columns=["label", "rows"]))
+    say(", ".join(f"{name} {words:,}" for name, words in summary.words.items()), "Words")
+    say(
+        f"{counted(summary.rows, 'row')}, {summary.unlabelled:,} unlabelled, "
+        f"{counted(summary.duplicates, 'duplicate')}."
+    )
+
+
+def _shortened(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= 100 else f"{text[:99]}…"
+
+
+def _show_failures(cells: pd.DataFrame) -> None:
+    faulty = cells[cells["error"] != ""]
+    for cell in faulty.head(10).to_dict("records"):
+        what = "no result" if cell["state"] == "failed" else f"{counted(cell['failed'], 'trial')}"
+        where = "{id} {model} {method} n={size} seed={seed}".format(**cell)
+        say(f"{where}, {what}: {cell['error']}", "Failed", "red")
+    if len(faulty) > 10:
+        say(f"... and failures in {counted(len(faulty) - 10, 'more cell')}, listed in the report.")
+    if cells["failed"].any():
+        say("Add --retry-failed to run failed trials again.")

@@ -1,0 +1,1 @@
+"""Ray: starting or joining it, running jobs on it, and submitting to it."""

@@ -1,0 +1,113 @@
+"""What a job is sent: this copy of the code, the study, and its local data and models."""
+
+import json
+import os
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from oodsweep.core.data.locations import Location, children
+from oodsweep.core.errors import InputError
+from oodsweep.core.model_copies import model_files
+from oodsweep.sweeps.config.study import Model, Study
+
+STUDY_FILE = "study.yaml"
+MAX_BYTES = 95 * 2**20
+"""Of the archive. Ray's job server takes requests of up to 100 MiB."""
+_MAX_UNPACKED = 10 * MAX_BYTES
+
+
+@dataclass
+class Bundle:
+    """Files keep their whole path under `files/`, as names, folders and order can all be data."""
+
+    contents: dict[str, Path] = field(default_factory=dict)
+    study: str = ""
+    left: list[str] = field(default_factory=list)
+    """Paths that match nothing here, and so must exist on the cluster."""
+
+    @classmethod
+    def of_study(cls, study: Study, *, with_files: bool = True) -> "Bundle":
+        bundle = cls()
+        bundle._add_code()
+        if with_files:
+            data = {
+                name: spec.model_copy(
+                    update={k: tuple(map(bundle._add_data, v)) for k, v in spec.paths().items()}
+                )
+                for name, spec in study.data.items()
+            }
+            models = [bundle._add_model(model) for model in study.models]
+            study = study.model_copy(update={"data": data, "models": models})
+        # JSON is YAML in which no text can be taken for a number.
+        content = study.model_dump(mode="json", exclude_unset=True)
+        bundle.study = json.dumps(content, indent=1, ensure_ascii=False)
+        return bundle
+
+    def write(self, path: Path) -> None:
+        """An archive rather than a folder, from which Ray would leave out what git ignores."""
+        try:
+            size = sum(file.stat().st_size for file in self.contents.values())
+            if size > _MAX_UNPACKED:
+                raise _too_large(size)
+            with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as out:
+                out.writestr(STUDY_FILE, self.study)
+                for name, file in self.contents.items():
+                    out.write(file, name)
+        except OSError as error:
+            raise InputError(f"Cannot pack {error.filename or path}: {error.strerror}.") from None
+        if path.stat().st_size > MAX_BYTES:
+            raise _too_large(path.stat().st_size)
+
+    def _add_code(self) -> None:
+        from oodsweep import analysis, core, sweeps
+
+        for package in (core, sweeps, analysis):
+            root = Path(package.__path__[0])
+            for file in sorted(root.rglob("*")):
+                if file.is_file() and "__pycache__" not in file.relative_to(root).parts:
+                    self.contents[f"oodsweep/{root.name}/{file.relative_to(root).as_posix()}"] = (
+                        file
+                    )
+
+    def _add_data(self, given: str) -> str:
+        location = Location.parse(given)
+        try:
+            matches = location.matches()
+        except InputError:
+            self.left.append(os.path.normpath(given))
+            return os.path.normpath(given)
+        for path in matches:
+            self._add(path)
+        return _name(location.pattern) + ("" if location.part is None else f"#{location.part}")
+
+    def _add_model(self, model: Model) -> Model:
+        folder = Path(model.name)
+        if not folder.is_absolute():
+            return model
+        if not folder.is_dir():
+            self.left.append(model.name)
+            return model
+        for file in model_files(folder):
+            self._add(file)
+        return model.model_copy(update={"name": f"./{_name(folder)}"})
+
+    def _add(self, path: Path) -> None:
+        if self.contents.setdefault(_name(path), path).resolve() != path.resolve():
+            raise InputError(f"{path} goes through a link and back: give its direct path.")
+        for child in children(path) if path.is_dir() else []:
+            self._add(child)
+
+
+def _name(path: Path) -> str:
+    return Path("files", *Path(os.path.normpath(path)).parts[1:]).as_posix()
+
+
+def _too_large(size: int) -> InputError:
+    return InputError(
+        f"The study's local files come to {decimal(size)}, and a job can carry "
+        f"{decimal(MAX_BYTES)}. Copy the large ones to the cluster's head and give their paths "
+        "there, or add --no-files if the head has them under the same paths."
+    )

@@ -1,0 +1,135 @@
+"""Submitting a study as a Ray job, and following it."""
+
+import contextlib
+import logging
+import os
+import shlex
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.sweeps.cluster.bundle import STUDY_FILE, Bundle
+from oodsweep.sweeps.cluster.ray_job import require_lasting
+from oodsweep.sweeps.cluster.startup import environment
+from oodsweep.sweeps.config.study import Study
+from oodsweep.sweeps.credentials import first_line, redacted
+from oodsweep.sweeps.run_folder.layout import check_store
+from oodsweep.sweeps.tracking.sync import check_server
+
+POLL_EVERY = 1.0
+GIVE_UP_AFTER = 60.0
+"""Seconds without an answer from the cluster, after which `follow` stops. The job goes on."""
+
+
+@dataclass(frozen=True)
+class Submission:
+    id: str
+    client: Any
+    """Ray's `JobSubmissionClient`."""
+    left: list[str]
+    """The paths that were not sent, since they match nothing on this machine."""
+
+    def follow(self, show: Callable[[str], object] = lambda text: None) -> int:
+        """Pass the job's log to `show` until the job ends. Returns its exit status."""
+        shown, heard = 0, time.monotonic()
+        while True:
+            try:
+                info = self.client.get_job_info(self.id)
+                log = self.client.get_job_logs(self.id)
+            except (OSError, RuntimeError) as error:
+                if time.monotonic() - heard > GIVE_UP_AFTER:
+                    raise OodsweepError(
+                        f"Lost touch with the cluster, where job {self.id} may still be running: "
+                        + first_line(error)
+                    ) from None
+            else:
+                show(log[shown:])
+                shown, heard = max(shown, len(log)), time.monotonic()
+                if info.status.is_terminal():
+                    return self._exit_status(info)
+            time.sleep(POLL_EVERY)
+
+    def stop(self) -> None:
+        self.client.stop_job(self.id)
+
+    def _exit_status(self, info: Any) -> int:
+        if info.status == "STOPPED":
+            return 130
+        if info.status == "FAILED" and (info.driver_exit_code or 0) <= 0:
+            cause = (info.message or "").strip().partition("\n")[0]
+            raise OodsweepError(f"Job {self.id} failed. Submit it again to resume. {cause}")
+        return info.driver_exit_code or 0
+
+
+def submit(
+    study: Study,
+    address: str,
+    out: str,
+    *,
+    store: str | None = None,
+    optuna: str | None = None,
+    mlflow: str | None = None,
+    retry_failed: bool = False,
+    env: Iterable[str] = (),
+    with_files: bool = True,
+) -> Submission:
+    require_lasting("--out", out)
+    require_lasting("--store", store)
+    check_store(store)
+    check_server(mlflow)
+    command = ["python", "-m", "oodsweep.sweeps", "run", STUDY_FILE, "--out", out]
+    command += ["--store", store] if store else []
+    command += ["--retry-failed"] if retry_failed else []
+    # Ray logs a job's command, so whatever may hold a secret travels in its environment.
+    secrets = {"OODSWEEP_OPTUNA": optuna, "OODSWEEP_MLFLOW": mlflow}
+    secrets |= {"HF_TOKEN": os.environ.get("HF_TOKEN")} | _variables(env)
+    bundle = Bundle.of_study(study, with_files=with_files)
+    with tempfile.TemporaryDirectory(prefix="oodsweep-job-") as scratch:
+        bundle.write(archive := Path(scratch) / "job.zip")
+        with _job_server(address) as client:
+            job = client.submit_job(
+                entrypoint=shlex.join(command),
+                runtime_env={
+                    "working_dir": str(archive),
+                    "env_vars": {name: value for name, value in secrets.items() if value},
+                },
+                metadata={"study": study.name},
+            )
+    return Submission(job, client, list(dict.fromkeys(bundle.left)))
+
+
+def _variables(names: Iterable[str]) -> dict[str, str]:
+    variables = {}
+    for name in names:
+        if name not in os.environ:
+            raise InputError(
+                f"--env takes the name of a variable that is set here, and "
+                f"'{name.partition('=')[0]}{'=...' if '=' in name else ''}' is not one."
+            )
+        variables[name] = os.environ[name]
+    return variables
+
+
+@contextlib.contextmanager
+def _job_server(address: str) -> Iterator[Any]:
+    if not address.startswith(("http://", "https://")):
+        raise InputError(
+            "--address is the URL of the cluster's dashboard, such as http://127.0.0.1:8265, "
+            f"not '{redacted(address, address)}'."
+        )
+    from ray.job_submission import JobSubmissionClient
+
+    for noisy in ("ray", "ray.dashboard.modules.dashboard_sdk"):
+        logging.getLogger(noisy).setLevel(logging.ERROR)
+    try:
+        with environment({"RAY_API_SERVER_ADDRESS": address}):  # Or else RAY_ADDRESS would win.
+            client = JobSubmissionClient(address)
+        yield client
+    except Exception as error:
+        raise InputError(
+            f"Cannot submit to {redacted(address, address)}: {first_line(error, address)}"
+        ) from None

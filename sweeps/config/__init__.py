@@ -1,0 +1,1 @@
+"""The study file: its keys, reading it, and the shipped studies."""

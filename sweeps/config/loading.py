@@ -1,0 +1,113 @@
+"""Reading a study from a file, with overrides, and writing the resolved study."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from oodsweep.core.errors import InputError
+from oodsweep.sweeps.config.shipped import find_study
+from oodsweep.sweeps.config.study import ONLY_FOR, Model, Study
+from oodsweep.sweeps.config.yaml_reader import MAX_BYTES, decode, read_yaml
+
+_DISPLACES = {"steps": ("epochs", "min_steps"), "epochs": ("steps",)}
+
+
+def load_study(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Study:
+    """Read a file or a shipped study. Relative paths, in overrides too, start at the file."""
+    path = find_study(source)
+    try:
+        with path.open("rb") as file:
+            content = read_yaml(decode(file.read(4 * MAX_BYTES)), str(source))
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{source} is not a study: it should hold keys such as `kind` and `data`.")
+    content = _copied(content)
+    content.setdefault("name", path.stem)
+    for key, value in (overrides or {}).items():
+        _override(content, key, value)
+    try:
+        study = Study.model_validate(content)
+        for model in study.models:
+            study.train_of(model), study.search_of(model), study.resources_of(model)
+    except ValidationError as error:
+        raise InputError(f"{source}: {_explain(error)}") from None
+    folder = path.resolve().parent
+    data = {name: spec.anchored(folder) for name, spec in study.data.items()}
+    models = [_anchored(model, folder) for model in study.models]
+    return study.model_copy(update={"data": data, "models": models})
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """`key=value` strings, with dotted keys and YAML values."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set takes key=value, such as train.steps=100, not '{assignment}'.")
+        overrides[key.strip()] = read_yaml(value, f"--set {key}")
+    return overrides
+
+
+def resolved(study: Study) -> dict[str, Any]:
+    """The study with its defaults filled in. Loading it gives the same work."""
+    foreign = ONLY_FOR["efficiency" if study.is_detection else "detection"]
+    content = study.model_dump(mode="json", exclude_none=True, exclude=foreign)
+    given = study.model_dump(mode="json", exclude_unset=True, include={"data", "models"})
+    return content | given
+
+
+def to_yaml(content: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _copied(value: Any) -> Any:
+    """A copy in which aliases no longer share their content, so that an override hits one place."""
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, list) else value
+
+
+def _override(content: dict[str, Any], key: str, value: Any) -> None:
+    parts = key.split(".")
+    node: Any = content
+    for depth, part in enumerate(parts):
+        place: Any = part
+        if isinstance(node, list):
+            if not part.isdecimal() or int(part) >= len(node):
+                raise InputError(f"--set {key}: '{part}' is no position in a list of {len(node)}.")
+            place = int(part)
+        elif not isinstance(node, dict):
+            raise InputError(f"--set {key}: `{'.'.join(parts[:depth])}` has no keys.")
+        if depth == len(parts) - 1:
+            node[place] = value
+            break
+        child = node[place] if isinstance(node, list) else node.get(place)
+        if isinstance(child, str) and depth == 1 and parts[0] in ("models", "data"):
+            child = {"name" if parts[0] == "models" else "source": child}
+        node[place] = {} if child is None else child
+        node = node[place]
+    if parts[-2:-1] == ["train"] and isinstance(node, dict) and value is not None:
+        for other in _DISPLACES.get(parts[-1], ()):
+            node.pop(other, None)
+
+
+def _anchored(model: Model, folder: Path) -> Model:
+    path = folder / Path(model.name).expanduser()
+    if path.is_dir() or model.name.startswith((".", "~", "/")):
+        return model.model_copy(update={"name": str(path.resolve())})
+    return model
+
+
+def _explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    place = ".".join(str(part) for part in first["loc"] if not str(part).startswith("<"))
+    if first["type"] == "missing":
+        return f"`{place}` is missing."
+    message = first["msg"].removeprefix("Value error, ")
+    if first["type"] != "value_error":
+        message = f"{message[0].lower()}{message[1:]}, and it is {first['input']!r:.60}"
+    return f"{place and f'in `{place}`: '}{message}{'' if message[-1] in '.?' else '.'}"

@@ -1,0 +1,248 @@
+"""The study file's schema."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from oodsweep.core.calibration import ENSEMBLE
+from oodsweep.core.data.spec import DataSpec
+from oodsweep.core.detectors import DETECTORS
+from oodsweep.core.detectors.settings import DiffusionSettings
+from oodsweep.core.errors import suggest
+from oodsweep.core.manifest import Metric
+from oodsweep.core.methods.prompt.templates import BUILT_IN, Prompt
+from oodsweep.core.schema import Schema, Several
+from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.sweeps.config.resources import Resources
+from oodsweep.sweeps.config.space import Search
+
+
+def _one_of(what: str, known: list[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in known:
+            raise ValueError(f"unknown {what} '{name}'. {suggest(name, known)}")
+        return name
+
+    return AfterValidator(check)
+
+
+def _size(value: Any) -> Any:
+    if value != "all" and not (type(value) is int and value >= 1):
+        raise ValueError(f"a size is a positive whole number or 'all', not {value!r}")
+    return value
+
+
+def _prompt(value: Any) -> Any:
+    if isinstance(value, str):
+        return _one_of("prompt", list(BUILT_IN)).func(value)  # type: ignore[call-arg]
+    return Prompt.model_validate(value)
+
+
+METHOD_NAMES = ["finetune", "prompt", "zero_shot"]
+MethodName = Annotated[str, _one_of("method", METHOD_NAMES)]
+DetectorName = Annotated[str, _one_of("detector", [*DETECTORS, ENSEMBLE])]
+Size = Annotated[int | Literal["all"], BeforeValidator(_size)]
+PromptChoice = Annotated[str | Prompt, BeforeValidator(_prompt)]
+
+HELD_OUT = "held_out"
+"""As `ood_dev`: the dev rows of the ID set's held-out classes."""
+METRICS = {"classification": ("accuracy", "macro_f1"), "qa": ("f1", "exact_match")}
+ONLY_FOR = {
+    "efficiency": {"task", "methods", "prompt", "metric", "baseline", "axes", "dev_ratio"},
+    "detection": {"detectors", "ood_dev", "diffusion", "contrastive", "acceptance", "analyses"}
+    | {"quote_paper"},
+}
+
+
+class Generation(Schema):
+    judge: str = Field("openai-community/gpt2", description="The causal model for perplexity.")
+    samples: int = Field(100, ge=1, description="Texts to generate, at ID test's lengths.")
+    steps: int = Field(100, ge=1, description="Steps of the reverse process, spread over 1..T.")
+
+
+class Analyses(Schema):
+    restoration: bool = Field(False, description="Restored examples and token statistics.")
+    map: bool = Field(False, description="The 2D map of sentence features.")
+    generation: Generation | None = Field(None, description="Generation by the reverse process.")
+
+
+class Model(Schema):
+    name: str = Field(description="A hub id or a folder.")
+    label: str | None = Field(None, description="Its name in tables and figures.")
+    revision: str | None = Field(None, description="A branch, tag or commit on the hub.")
+    methods: Several[MethodName] | None = Field(None, description="Replaces the study's.")
+    detectors: Several[DetectorName] | None = Field(None, description="Replaces the study's.")
+    prompt: PromptChoice | None = Field(None, description="Replaces the study's.")
+    train: TrainSettings | None = Field(None, description="Overrides the study's, key by key.")
+    search: Search | None = Field(None, description="Overrides the study's, key by key.")
+    resources: Resources | None = Field(None, description="Overrides the study's, key by key.")
+    engine: EngineSettings | None = Field(None, description="Replaces the study's.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @property
+    def title(self) -> str:
+        path = Path(self.name)
+        return self.label or (path.name if path.is_absolute() else self.name)
+
+
+class Study(Schema):
+    name: str = Field(min_length=1, description="Names the report and the MLflow experiment.")
+    description: str = Field("", description="A line on what the study asks.")
+    kind: Literal["efficiency", "detection"] = Field(description="Which question it answers.")
+    task: Literal["classification", "qa"] = Field("classification", description="The task.")
+    data: dict[str, DataSpec] = Field(description="Data sets, by a name of your choice.")
+    id: Several[str] = Field(min_length=1, description="The sets to train on, each in turn.")
+    ood: Several[str] = Field([], description="The sets to test each ID set against.")
+    exclude: list[tuple[str, str]] = Field([], description="Pairs not OOD to each other.")
+    ood_dev: str | None = Field(None, description="The OOD set that settings are chosen with.")
+    models: Several[Model] = Field([], description="Hub ids, folders, or entries with overrides.")
+    methods: Several[MethodName] = Field(["finetune"], description="How each model is used.")
+    prompt: PromptChoice | None = Field(None, description="`sentiment`, `nli`, or your own.")
+    detectors: Several[DetectorName] = Field(
+        ["diffusion", "diffusion_maha"], description="`length` and `unigram` are always added."
+    )
+    sizes: Several[Size] = Field(["all"], min_length=1, description="Training examples, or `all`.")
+    seeds: Several[Annotated[int, Field(ge=0, lt=2**32)]] = Field(
+        [0], min_length=1, description="Each draws its own subsamples, head, order and noise."
+    )
+    train: TrainSettings = Field(TrainSettings(), description="Training settings.")
+    search: Search = Field(Search(), description="The search within each cell.")
+    metric: Metric | None = Field(None, description="By default `accuracy`, or `f1` for QA.")
+    dev_ratio: float | None = Field(None, gt=0, description="Caps dev at this multiple of n.")
+    baseline: str | None = Field(None, description="The series to compare with; the first one.")
+    axes: Literal["logit", "probit"] = Field("logit", description="The scale of the baseline fit.")
+    diffusion: DiffusionSettings = Field(DiffusionSettings(), description="Diffusion settings.")
+    contrastive: Literal["margin", "supervised"] = Field("margin", description="Contrastive loss.")
+    acceptance: float = Field(95, gt=0, le=100, description="Percent of ID dev that γ accepts.")
+    analyses: Analyses = Field(Analyses(), description="Analyses that need passes of their own.")
+    quote_paper: bool = Field(False, description="Show the paper's numbers beside ours.")
+    resources: Resources = Field(Resources(), description="What each trial reserves.")
+    engine: EngineSettings = Field(EngineSettings(), description="How trainings are carried out.")
+
+    @model_validator(mode="after")
+    def _check_sets(self) -> "Study":
+        if bad := [name for name in self.data if "/" in name or not name.strip()]:
+            raise ValueError(f"a data set's name cannot be empty or hold a slash: '{bad[0]}'")
+        excluded = [name for pair in self.exclude for name in pair]
+        chooser = [self.ood_dev] if self.ood_dev not in (None, HELD_OUT) else []
+        for name in [*self.id, *self.ood, *excluded, *filter(None, chooser)]:
+            if name not in self.data:
+                raise ValueError(f"'{name}' is not in `data`. {suggest(name, self.data)}")
+        if self.ood_dev in [*self.ood, *self.id]:
+            raise ValueError(
+                f"'{self.ood_dev}' is `ood_dev`, so it cannot be in `ood` or `id` too: settings "
+                "would be chosen on test data"
+            )
+        for name in self.id:
+            if not self.ood_of(name) and not (self.is_detection and self.data[name].holds_out):
+                raise ValueError(f"`ood` has no set to test '{name}' against")
+        return self
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> "Study":
+        other = "efficiency" if self.is_detection else "detection"
+        for entry in (self, *self.models):
+            fields = type(entry).model_fields
+            for key in sorted(ONLY_FOR[other] & fields.keys()):
+                if getattr(entry, key) != fields[key].default:
+                    raise ValueError(f"`{key}` belongs to {other} studies, and this is not one")
+        if self.metric and self.metric not in METRICS[self.task]:
+            raise ValueError(f"the metrics of {self.task} are {' and '.join(METRICS[self.task])}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_models(self) -> "Study":
+        needs_model = any(name in DETECTORS and DETECTORS[name].method for name in self.detectors)
+        if not self.models and (needs_model or not self.is_detection):
+            raise ValueError("`models` is empty")
+        titles = ["none", "all"]
+        for model in self.models:
+            if model.title in titles:
+                raise ValueError(f"the name '{model.title}' is taken: give the model a `label`")
+            titles.append(model.title)
+            for method in set(self.methods_of(model)) - {"finetune"}:
+                if self.task == "qa":
+                    raise ValueError(f"'{method}' works for classification, and the task is qa")
+                if not (model.prompt or self.prompt):
+                    raise ValueError(f"'{method}' needs a `prompt`: sentiment, nli, or your own")
+        return self
+
+    @property
+    def is_detection(self) -> bool:
+        return self.kind == "detection"
+
+    @property
+    def has_ensemble(self) -> bool:
+        lists = [self.detectors, *(model.detectors or [] for model in self.models)]
+        return any(ENSEMBLE in names for names in lists)
+
+    @property
+    def ranking_metric(self) -> Metric | None:
+        """What ranks trials on ID dev; None for the loss."""
+        if self.is_detection:
+            return None
+        return self.metric or ("f1" if self.task == "qa" else "accuracy")
+
+    def ood_of(self, id_name: str) -> list[str]:
+        apart = [{id_name}, *map(set, self.exclude)]
+        return [name for name in self.ood if {id_name, name} not in apart]
+
+    def methods_of(self, model: Model) -> list[str]:
+        return model.methods or self.methods
+
+    def detectors_of(self, model: Model) -> list[str]:
+        """The model's own detectors. An ensemble gains from `mlm_ratio`, which trains nothing."""
+        names = [name for name in model.detectors or self.detectors if name != ENSEMBLE]
+        added = self.has_ensemble and "mlm" in names and "mlm_ratio" not in names
+        return [*names, "mlm_ratio"] if added else names
+
+    def trainings_of(self, model: Model) -> list[str]:
+        """The methods that the model is used with, or that its detectors need."""
+        if not self.is_detection:
+            return self.methods_of(model)
+        needed = (DETECTORS[name].method for name in self.detectors_of(model))
+        return list(filter(None, dict.fromkeys(needed)))
+
+    def series_name(self, model: Model, method: str) -> str:
+        """The model's short name, with the method if the study has several."""
+        short = [other.label or other.title.split("/")[-1] for other in self.models]
+        name = short[self.models.index(model)]
+        name = name if short.count(name) == 1 else model.title
+        several = len({m for other in self.models for m in self.trainings_of(other)}) > 1
+        return f"{name} {method}" if several else name
+
+    def extent(self) -> tuple[int, int]:
+        """The numbers of cells and trials, as far as they follow from the study file alone."""
+        schedules = len(self.diffusion.noise) * len(self.diffusion.beta)
+        cells, trials = len(self.sizes) if self.is_detection else 0, 0
+        for model in self.models:
+            for method in self.trainings_of(model):
+                count = len(self.sizes) * (schedules if method == "diffusion" else 1)
+                budget = 0 if method == "frozen" else self.search_of(model).budget
+                count, budget = (1, 1) if method == "zero_shot" else (count, budget)
+                cells, trials = cells + count, trials + count * budget
+        repeats = len(self.id) * len(self.seeds)
+        return cells * repeats, trials * repeats
+
+    def train_of(self, model: Model) -> TrainSettings:
+        return self.train.updated(_given(model.train))
+
+    def search_of(self, model: Model) -> Search:
+        """A setting that the model fixes in `train` leaves the study's space."""
+        space = {k: v for k, v in self.search.space.items() if k not in _given(model.train)}
+        return Search(**_given(self.search) | {"space": space} | _given(model.search))
+
+    def engine_of(self, model: Model) -> EngineSettings:
+        return model.engine or self.engine
+
+    def resources_of(self, model: Model) -> Resources:
+        return Resources(**_given(self.resources) | _given(model.resources))
+
+
+def _given(section: Schema | None) -> dict[str, Any]:
+    return {name: getattr(section, name) for name in section.model_fields_set} if section else {}

@@ -1,0 +1,121 @@
+"""A study's data: every split that it uses, and which OOD set is tested against which ID set."""
+
+from dataclasses import dataclass, field
+
+from oodsweep.core.data.audit import overlap_warnings
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.labels import class_names, match_labels
+from oodsweep.core.data.sampling import subsample
+from oodsweep.core.data.sets import load_set
+from oodsweep.core.errors import InputError, UnreachableError
+from oodsweep.core.manifest import PairingRecord
+from oodsweep.sweeps.config.study import HELD_OUT, Study
+
+
+@dataclass
+class Corpus:
+    splits: dict[str, Examples] = field(default_factory=dict)
+    """By `<set>/<split>`."""
+    pairings: list[PairingRecord] = field(default_factory=list)
+    ood_dev: str | None = None
+    """A split, in which `{id}` stands for the ID set."""
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    unreachable: list[UnreachableError] = field(default_factory=list)
+    _samples: dict[tuple[str, int, int], Examples] = field(default_factory=dict)
+
+    def has(self, name: str) -> bool:
+        return any(split.startswith(f"{name}/") for split in self.splits)
+
+    def as_ood(self, name: str) -> str:
+        return f"{name}/ood" if f"{name}/ood" in self.splits else f"{name}/test"
+
+    def tests_of(self, id_name: str) -> list[str]:
+        """ID test, then the OOD splits."""
+        return [f"{id_name}/test", *(p.data for p in self.pairings if p.id == id_name)]
+
+    def ood_dev_of(self, id_name: str) -> list[str]:
+        return [self.ood_dev.replace("{id}", id_name)] if self.ood_dev else []
+
+    def sample(self, split: str, size: int, seed: int) -> Examples:
+        """A nested subsample, which every model shares."""
+        if size >= len(self.splits[split]):
+            return self.splits[split]
+        if (split, size, seed) not in self._samples:
+            self._samples[split, size, seed] = subsample(self.splits[split], size, seed)
+        return self._samples[split, size, seed]
+
+
+def load_corpus(study: Study) -> Corpus:
+    """Read and check the data. A set that cannot be fetched is listed in `unreachable`."""
+    corpus = Corpus()
+    ood = [name for id_name in study.id for name in study.ood_of(id_name)]
+    ood += [study.ood_dev] if study.ood_dev in study.data else []
+    for name in dict.fromkeys([*study.id, *ood]):
+        try:
+            found = load_set(
+                name,
+                study.data[name],
+                task="detection" if study.is_detection else study.task,
+                as_id=name in study.id,
+                as_ood=name in ood,
+            )
+        except UnreachableError as error:
+            corpus.unreachable.append(error)
+            continue
+        corpus.notes += found.notes
+        corpus.warnings += found.warnings
+        for split, examples in found.splits.items():
+            if study.is_detection:
+                examples = Examples(text=examples.joined(), label=examples.label)
+            corpus.splits[f"{name}/{split}"] = examples
+    if study.ood_dev in study.data and corpus.has(study.ood_dev):
+        corpus.ood_dev = corpus.as_ood(study.ood_dev)
+    elif study.ood_dev == HELD_OUT:
+        corpus.ood_dev = "{id}/held_out_dev"
+        corpus.warnings.append(
+            "Settings are chosen on dev rows of the held-out classes. Scores on their test rows "
+            "are likely to be higher than on classes that were never seen."
+        )
+    for name in filter(corpus.has, study.id):
+        corpus.pairings += [
+            _pair(study, corpus, name, o) for o in filter(corpus.has, study.ood_of(name))
+        ]
+        if study.is_detection and study.data[name].holds_out:
+            held_out = PairingRecord(id=name, ood=f"{name}-held-out", data=f"{name}/held_out")
+            corpus.pairings.append(held_out)
+        _check_leaks(corpus, name)
+    return corpus
+
+
+def _pair(study: Study, corpus: Corpus, id_name: str, name: str) -> PairingRecord:
+    split, collapse = corpus.as_ood(name), {}
+    if not study.is_detection and study.task == "classification":
+        train, examples = corpus.splits[f"{id_name}/train"], corpus.splits[split]
+        if (train.pair is None) != (examples.pair is None):
+            raise InputError(f"Of '{id_name}' and '{name}', only one holds pairs of texts.")
+        collapse = match_labels(class_names(train), examples, id_name=id_name, name=name)
+    return PairingRecord(id=id_name, ood=name, data=split, collapse=collapse)
+
+
+def _check_leaks(corpus: Corpus, name: str) -> None:
+    """Test rows must be new, both to training and to the choice of settings."""
+    tests = {split: corpus.splits[split] for split in corpus.tests_of(name)}
+    dev = corpus.splits[f"{name}/dev"]
+    others = {split.replace("/", " "): rows for split, rows in tests.items()}
+    train = corpus.splits[f"{name}/train"]
+    corpus.warnings += overlap_warnings(train, {f"{name} dev": dev} | others, id_name=name)
+    for chooser in [f"{name}/dev", *corpus.ood_dev_of(name)]:
+        if chooser not in corpus.splits:
+            raise InputError(f"`ood_dev` is {HELD_OUT}, but '{name}' has no held-out dev rows.")
+        seen = set(corpus.splits[chooser].joined())
+        for split, examples in tests.items():
+            shared = sum(text in seen for text in examples.joined())
+            if shared <= min(len(examples), len(seen)) / 10:
+                continue
+            message = (
+                f"{shared:,} rows of {split} are also in {chooser}, which settings are chosen on."
+            )
+            if chooser != f"{name}/dev":
+                raise InputError(f"{message} Give `ood_dev` a separate corpus.")
+            corpus.warnings.append(f"{message} Scores on {split} are too high to trust.")

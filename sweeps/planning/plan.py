@@ -1,0 +1,137 @@
+"""The plan stage: everything that can be checked without training, before Ray starts."""
+
+import importlib.metadata
+import platform
+from collections import Counter
+from dataclasses import dataclass
+
+from oodsweep.core.errors import InputError, UnreachableError, suggest
+from oodsweep.core.manifest import DetectionRecord, Manifest, SplitRecord
+from oodsweep.core.model_config import ModelRef
+from oodsweep.core.models import fetch_weights, model_kind, resolve_model, silence_libraries
+from oodsweep.core.store import Store
+from oodsweep.sweeps.config.loading import resolved
+from oodsweep.sweeps.config.study import Study
+from oodsweep.sweeps.planning.audit import audit_splits
+from oodsweep.sweeps.planning.cells import Cell
+from oodsweep.sweeps.planning.datasets import Corpus, load_corpus
+from oodsweep.sweeps.planning.expansion import JUDGE, Expansion
+
+MAX_CELLS = 50_000
+MAX_TRIALS = 1_000_000
+_PACKAGES = ("oodsweep", "torch", "transformers", "ray", "optuna", "mlflow")
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    corpus: Corpus
+    models: list[ModelRef]
+    cells: list[Cell]
+    unchecked: list[str]
+    """What could not be fetched. Cells that need it are missing."""
+
+    def manifest(self, store: str) -> Manifest:
+        study, corpus = self.study, self.corpus
+        detection = DetectionRecord(
+            ood_dev=corpus.ood_dev,
+            acceptance=study.acceptance,
+            ensemble=study.has_ensemble,
+            score=study.diffusion.score,
+            quote_paper=study.quote_paper,
+        )
+        splits = {
+            name: SplitRecord(
+                digest=rows.digest, rows=len(rows), labels=Counter(filter(None, rows.label or []))
+            )
+            for name, rows in corpus.splits.items()
+        }
+        versions = {name: _version(name) for name in _PACKAGES}
+        return Manifest(
+            name=study.name,
+            kind=study.kind,
+            task=study.task,
+            metric=study.ranking_metric,
+            baseline=_baseline(study),
+            axes=study.axes,
+            detection=detection if study.is_detection else None,
+            store=store,
+            splits=splits,
+            audit=audit_splits(corpus.splits, self.cells),
+            pairings=corpus.pairings,
+            cells=[cell.record for cell in self.cells],
+            notes=list(dict.fromkeys(corpus.notes)),
+            warnings=list(dict.fromkeys(corpus.warnings)),
+            study=resolved(study),
+            versions={"python": platform.python_version()} | versions,
+        )
+
+    def prepare(self, store: Store) -> None:
+        """The prepare stage: put the data where workers find it, and download the models."""
+        subsamples = [rows for cell in self.cells for rows in cell.data.values()]
+        distinct = {rows.digest: rows for rows in [*self.corpus.splits.values(), *subsamples]}
+        for rows in distinct.values():
+            store.write_examples(rows)
+        for model in self.models:
+            fetch_weights(model)
+
+
+def make_plan(study: Study, *, partial: bool = False) -> Plan:
+    """Raises `InputError` for the first fault. With `partial`, what cannot be fetched is none."""
+    silence_libraries()
+    _check_size(study)
+    _baseline(study)
+    corpus = load_corpus(study)
+    unreachable = list(corpus.unreachable)
+    wanted = {model.title: (model.name, model.revision) for model in study.models}
+    if study.analyses.generation:
+        wanted[JUDGE] = (study.analyses.generation.judge, None)
+    refs = {}
+    for title, (name, revision) in wanted.items():
+        try:
+            refs[title] = resolve_model(name, revision)
+        except UnreachableError as error:
+            unreachable.append(error)
+    if unreachable and not partial:
+        raise unreachable[0]
+    if JUDGE in refs and model_kind(refs[JUDGE]) != "causal":
+        raise InputError(f"The judge '{refs[JUDGE].source}' must be a causal language model.")
+    expansions = [Expansion(study, corpus, refs, name) for name in study.id if corpus.has(name)]
+    cells = [cell for expansion in expansions for cell in expansion.cells()]
+    return Plan(
+        study, corpus, list(refs.values()), cells, list(dict.fromkeys(map(str, unreachable)))
+    )
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:  # A job can bring oodsweep's code with it.
+        return "not installed"
+
+
+def _check_size(study: Study) -> None:
+    cells, trials = study.extent()
+    if cells > MAX_CELLS or trials > MAX_TRIALS:
+        raise InputError(
+            f"The study has {cells:,} cells and {trials:,} trials. The limits are {MAX_CELLS:,} "
+            f"and {MAX_TRIALS:,}: split it into several."
+        )
+
+
+def _baseline(study: Study) -> str | None:
+    """The named series, or else the first that is trained."""
+    if study.is_detection:
+        return None
+    series = [
+        study.series_name(model, method)
+        for model in study.models
+        for method in study.methods_of(model)
+        if method != "zero_shot"
+    ]
+    if study.baseline is not None and study.baseline not in series:
+        raise InputError(
+            f"The baseline '{study.baseline}' is not a trained series of this study. "
+            + suggest(study.baseline, series)
+        )
+    return study.baseline or next(iter(series), None)

@@ -1,0 +1,1 @@
+"""The run folder: its lock, its backup in the store, and cleaning."""

@@ -1,0 +1,1 @@
+"""What each cell needs next, as one queue of jobs."""

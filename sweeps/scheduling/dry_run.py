@@ -1,0 +1,63 @@
+"""What a run would do, given what its folder already holds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from oodsweep.analysis.audit import audit_table
+from oodsweep.core.manifest import open_store
+from oodsweep.sweeps.planning.memory import memory_needed, sizing_warnings
+from oodsweep.sweeps.planning.plan import Plan
+from oodsweep.sweeps.run_folder.layout import store_location
+from oodsweep.sweeps.scheduling.cell_run import CellRun
+from oodsweep.sweeps.scheduling.jobs import TrainJob
+from oodsweep.sweeps.search.optuna_storage import scratch_copy
+
+_BYTES_A_WEIGHT = 4
+_COLUMNS = ["id", "model", "method", "noise", "beta", "size", "seed"]
+
+
+@dataclass(frozen=True)
+class Preview:
+    cells: pd.DataFrame
+    """A row a cell, with `trials`, `trials_done`, `next`, `disk` and `memory`.
+
+    `next` is `search`, `retrain`, `score`, `done` or `failed`. `disk` is the bytes still to be
+    kept, and `memory` an estimate of those that one rank needs to train.
+    """
+    notes: list[str]
+    warnings: list[str]
+    unchecked: list[str]
+    """What could not be fetched. The cells that need it are missing from `cells`."""
+    audit: pd.DataFrame
+    """A row a split: labels, lengths, the share truncated, duplicates and an example."""
+
+
+def preview(plan: Plan, folder: Path, store: str | None = None) -> Preview:
+    """Takes each cell as far as stored work carries it, on a copy of the ledger."""
+    storage = scratch_copy(folder, [cell.record.name for cell in plan.cells])
+    opened = open_store(folder, store_location(folder, store))
+    rows = [_row(CellRun(cell, storage, opened, retry_failed=False)) for cell in plan.cells]
+    frame = pd.DataFrame(
+        rows, columns=[*_COLUMNS, "trials", "trials_done", "next", "disk", "memory"]
+    )
+    notes, warnings = (list(dict.fromkeys(x)) for x in (plan.corpus.notes, plan.corpus.warnings))
+    audit = audit_table(plan.manifest(opened.location))
+    return Preview(frame, notes, [*warnings, *sizing_warnings(plan.cells)], plan.unchecked, audit)
+
+
+def _row(run: CellRun) -> dict[str, object]:
+    while run.next_job() is not None:
+        pass
+    cell, search = run.cell, run.search
+    step = "retrain" if isinstance(run.last, TrainJob) else "score" if run.last else "search"
+    trains = cell.settings is not None and step != "score" and not run.outcome
+    weights = _BYTES_A_WEIGHT * (cell.record.parameters or 0) * max(1, len(cell.s))
+    return cell.record.model_dump(include=set(_COLUMNS)) | {
+        "trials": search.total if search else 0,
+        "trials_done": search.settled if search else 0,
+        "next": run.outcome.get("state", step),
+        "disk": weights if trains else 0,
+        "memory": memory_needed(cell),
+    }

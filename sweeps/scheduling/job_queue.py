@@ -1,0 +1,151 @@
+"""All cells of a study, as one queue of jobs."""
+
+import heapq
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from optuna.storages import BaseStorage
+
+from oodsweep.core.store import Store
+from oodsweep.core.trials import Snapshots, TrialResult, result_file, snapshots_file
+from oodsweep.sweeps.planning.cells import Cell
+from oodsweep.sweeps.scheduling.cell_run import CellRun
+from oodsweep.sweeps.scheduling.jobs import Job, TrainJob
+from oodsweep.sweeps.scheduling.progress import Standing
+
+MAX_CRASHES = 3
+"""How often a job's worker may die before the job counts as failed."""
+HEADWAY = 0.05
+"""The count starts again if a job has got further by this share, as it does from checkpoints."""
+
+
+@dataclass
+class Flight:
+    """A job that has been handed out, and the cells that wait for it."""
+
+    job: Job
+    cells: list[int] = field(default_factory=list)
+    progress: float = 0.0
+
+
+class Sweep:
+    def __init__(
+        self, cells: list[Cell], storage: BaseStorage, store: Store, retry_failed: bool = False
+    ) -> None:
+        self.store = store
+        self.runs = [CellRun(cell, storage, store, retry_failed) for cell in cells]
+        self.flights: dict[str, Flight] = {}
+        self.on_change: Callable[[CellRun], None] = lambda run: None
+        self.on_retry: Callable[[CellRun], None] = lambda run: None
+        self.spared: set[str] = set()
+        """Trials whose weights other runs of the same store want."""
+        self._held: defaultdict[int, deque[Job]] = defaultdict(deque)
+        self._crashes: Counter[str] = Counter()
+        self._reached: dict[str, float] = {}
+        self._dropped: set[str] = set()
+        self._ready = [self._priority(number) for number in range(len(cells))]
+        heapq.heapify(self._ready)
+
+    def catch_up(self) -> None:
+        """Take in all stored work, up to each cell's first job. Then no flights means no work."""
+        for *_, number in sorted(self._ready):
+            self._advance(number)
+
+    def next_job(self) -> Job | None:
+        """A job that can start now. With None and no flights, the sweep is over."""
+        while self._ready:
+            number = self._ready[0][-1]
+            if self._held[number]:
+                return self._held[number].popleft()
+            if not self._advance(number):
+                heapq.heappop(self._ready)
+        return None
+
+    def finish(self, key: str, error: str | None = None) -> None:
+        """Take in what a job stored. `error` is why it stored nothing."""
+        flight = self.flights.pop(key)
+        job, result = flight.job, None
+        if isinstance(job, TrainJob) and not job.again:
+            result = self._result_of(job, error)
+        for number in dict.fromkeys(flight.cells):
+            run = self.runs[number]
+            if isinstance(job, TrainJob) and result and run.search:
+                run.search.record(job.trial.key, result)
+            elif error:
+                run.fail(error)
+            run.last = None
+            heapq.heappush(self._ready, self._priority(number))
+            self.on_change(run)
+        for number in flight.cells:
+            self._drop_losers(self.runs[number])
+
+    def crash(self, key: str, cause: str) -> None:
+        """A job's worker died, which is seldom the job's fault."""
+        flight = self.flights[key]
+        if flight.progress > self._reached.get(key, 0.0) + HEADWAY:
+            self._reached[key], self._crashes[key] = flight.progress, 0
+        self._crashes[key] += 1
+        if self._crashes[key] < MAX_CRASHES:
+            flight.progress = 0.0
+            self._held[flight.cells[0]].append(flight.job)
+            heapq.heappush(self._ready, self._priority(flight.cells[0]))
+            self.on_retry(self.runs[flight.cells[0]])
+        else:
+            self.finish(key, f"Its worker died {MAX_CRASHES} times. {cause}")
+
+    def standing(self) -> Standing:
+        done = total = 0
+        work = 0.0
+        for run in self.runs:
+            finished, budget = (run.search.settled, run.search.total) if run.search else (0, 0)
+            done, total = done + finished, total + budget
+            if not run.outcome:
+                retraining = isinstance(run.last, TrainJob)
+                work += (budget - finished + retraining) * run.cell.trial_cost + run.cell.score_cost
+        for flight in self.flights.values():
+            for cell in (self.runs[number].cell for number in flight.cells):
+                training = isinstance(flight.job, TrainJob)
+                work -= flight.progress * (cell.trial_cost if training else cell.score_cost)
+        cells_done = sum(bool(run.outcome) for run in self.runs)
+        return Standing(done, total, cells_done, len(self.runs), max(work, 0.0))
+
+    def _drop_losers(self, run: CellRun) -> None:
+        """Delete the weights of a cell's trials, apart from any that is some cell's best."""
+        attempts = run.search.attempts.values() if run.search else []
+        losers = {attempt.key for attempt in attempts if attempt.result} - self._dropped
+        losers -= self.spared
+        losers -= {r.search.best.key for r in self.runs if r.search and r.search.best}
+        for key in losers:
+            snapshots = self.store.read_record(snapshots_file(key), Snapshots) or Snapshots()
+            for file in snapshots.files.values():
+                self.store.delete(file)
+        self._dropped |= losers
+
+    def _advance(self, number: int) -> bool:
+        """Ask a cell for a job, and hold it for `next_job` unless it is already in flight."""
+        job = self.runs[number].next_job()
+        self.on_change(self.runs[number])
+        if job is None:
+            return False
+        flight = self.flights.setdefault(job.key, Flight(job))
+        flight.cells.append(number)
+        if flight.job is job:
+            self._held[number].append(job)
+        return True
+
+    def _result_of(self, job: TrainJob, error: str | None) -> TrialResult:
+        file = result_file(job.trial.key)
+        result = self.store.read_record(file, TrialResult)
+        if result is None:
+            error = error or "Its result did not reach the store. Do all nodes share it?"
+            result = TrialResult(state="failed", error=error, started=time.time(), seconds=0)
+            self.store.write_record(file, result)
+        return result
+
+    def _priority(self, number: int) -> tuple[float, float, float, int]:
+        """Equal resources together, so that workers stay warm; then long trials first."""
+        cell = self.runs[number].cell
+        cost = cell.trial_cost if cell.search else cell.score_cost
+        return -(cell.resources.gpu or 0), -cell.resources.cpu, -cost, number

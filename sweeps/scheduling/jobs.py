@@ -1,0 +1,40 @@
+"""The units of work that the driver hands to workers."""
+
+from dataclasses import dataclass
+
+from oodsweep.core.measurements import Pass, Scores
+from oodsweep.core.schema import key_of
+from oodsweep.core.training.settings import EngineSettings
+from oodsweep.core.trials import Trial
+from oodsweep.sweeps.config.resources import Resources
+
+
+@dataclass(frozen=True)
+class TrainJob:
+    trial: Trial
+    resources: Resources
+    engine: EngineSettings
+    keep: tuple[int, ...] = ()
+    beat: float | None = None
+    """The cell's best dev score so far."""
+    again: bool = False
+    """Whether the trial has its result, and runs only to bring its weights back."""
+
+    @property
+    def key(self) -> str:
+        return key_of(self.trial.key, self.keep, self.again)
+
+
+@dataclass(frozen=True)
+class ScoreJob:
+    passes: list[Pass]
+    scores: list[Scores]
+    resources: Resources
+
+    @property
+    def key(self) -> str:
+        return key_of([work.file for work in self.passes], [work.file for work in self.scores])
+
+
+Job = TrainJob | ScoreJob
+"""Jobs with the same key are the same work, and run once."""

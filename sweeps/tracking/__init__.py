@@ -1,0 +1,1 @@
+"""MLflow: recording a run, and browsing it."""

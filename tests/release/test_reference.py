@@ -1,0 +1,39 @@
+"""The docs name every key of the study file, and every detector."""
+
+from pathlib import Path
+
+import pytest
+
+from oodsweep.core.data.spec import DataSpec
+from oodsweep.core.detectors import DETECTORS
+from oodsweep.core.detectors.settings import DiffusionSettings
+from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.sweeps.config.loading import load_study
+from oodsweep.sweeps.config.resources import Resources
+from oodsweep.sweeps.config.space import Search
+from oodsweep.sweeps.config.study import Analyses, Generation, Model, Study
+
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = {
+    "study-file.md": [Study, Model, TrainSettings, Search, DiffusionSettings, Analyses, Generation],
+    "sharding.md": [Resources, EngineSettings],
+    "data.md": [DataSpec],
+}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_key_is_documented(page):
+    text = (DOCS / page).read_text("utf-8")
+    keys = {f.alias or name for part in PAGES[page] for name, f in part.model_fields.items()}
+    assert {key for key in keys if f"`{key}`" not in text} == set()
+
+
+def test_every_detector_is_documented():
+    text = (DOCS / "detectors.md").read_text("utf-8")
+    assert [name for name in DETECTORS if f"`{name}`" not in text] == []
+
+
+def test_the_example_study_loads(tmp_path):
+    example = (DOCS / "study-file.md").read_text("utf-8").split("```yaml\n")[1].split("```")[0]
+    (tmp_path / "example.yaml").write_text(example)
+    assert load_study(tmp_path / "example.yaml").extent() == (12, 36)

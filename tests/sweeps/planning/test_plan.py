@@ -1,0 +1,123 @@
+import importlib.util
+
+import pytest
+
+from oodsweep.core.errors import InputError
+from oodsweep.sweeps import api
+from oodsweep.sweeps.config.loading import load_study
+from oodsweep.sweeps.planning.plan import make_plan
+from support.models import VOCABULARY
+from support.studies import detection_study, efficiency_study
+from support.texts import reviews, write_rows
+
+GREATLY = {"template": "{text} {mask}", "words": {"negative": "dull", "positive": "greatly"}}
+
+
+def test_counts_cells_and_trials_and_writes_nothing(tiny, tmp_path):
+    study = efficiency_study(tmp_path, tiny(), seeds=[0, 1], sizes=[16, "all", 120])
+    overrides = {"methods": ["finetune", "zero_shot"], "prompt": "sentiment"}
+    cells = api.plan(study, tmp_path / "out", overrides=overrides).cells
+    assert cells[["method", "size", "seed", "trials"]].to_numpy().tolist() == [
+        *(["finetune", size, seed, 2] for size in (16, 120) for seed in (0, 1)),
+        *(["zero_shot", 0, seed, 1] for seed in (0, 1)),
+    ]
+    assert not (tmp_path / "out").exists()
+
+
+def test_detectors_share_trainings_and_a_model_has_its_own(tiny, tmp_path):
+    models = [tiny(), {"name": tiny("headless"), "detectors": ["frozen_knn", "frozen_maha"]}]
+    detectors = ["diffusion", "diffusion_maha", "msp", "energy", "maha", "ensemble"]
+    diffusion = {"noise": ["word", "block"], "t": [100, 500], "s": [4, 12]}
+    study = detection_study(tmp_path, None, models=models, detectors=detectors, diffusion=diffusion)
+    assert api.plan(study, tmp_path).cells[["model", "method", "trials"]].to_numpy().tolist() == [
+        ["tiny-bert", "diffusion", 1],
+        ["tiny-bert", "diffusion", 1],
+        ["tiny-bert", "finetune", 1],
+        ["tiny-headless", "frozen", 0],
+        ["none", "none", 0],
+    ]
+
+
+def test_the_vocabulary_costs_only_the_methods_that_decode(tiny, tmp_path):
+    study = detection_study(tmp_path, tiny(), detectors=["diffusion", "mlm", "msp"])
+    cells = {cell.record.method: cell for cell in make_plan(load_study(study)).cells}
+    whole, words = cells["mlm"].record.parameters, 32 * len(VOCABULARY)
+    costs = [cells[method].token_cost for method in ("finetune", "mlm", "diffusion")]
+    assert costs == pytest.approx([whole - words, whole - words * 6 / 7, whole])
+    assert cells["finetune"].trial_cost < cells["mlm"].trial_cost < cells["diffusion"].trial_cost
+
+
+@pytest.mark.parametrize(
+    ("make", "overrides", "message"),
+    [
+        (efficiency_study, {"data.gadgets.test": "nowhere.csv"}, "nowhere.csv"),
+        (efficiency_study, {"models": ["./nowhere"]}, "Unknown model .*nowhere"),
+        (efficiency_study, {"models": ["not a/model/id"]}, "Unknown model 'not a/model/id'"),
+        (efficiency_study, {"sizes": [121]}, "Size 121 is larger than the 120 training examples"),
+        (efficiency_study, {"train.max_length": 500}, "reads 130 at most"),
+        (efficiency_study, {"baseline": "tiny-bret"}, "Did you mean 'tiny-bert'"),
+        (
+            efficiency_study,
+            {"data.gadgets.labels": {"positive": "good"}},
+            "'?good'? cannot be scored",
+        ),
+        (efficiency_study, {"methods": ["prompt"], "prompt": "nli"}, "holds single texts"),
+        (efficiency_study, {"methods": ["prompt"], "prompt": GREATLY}, "'greatly' must be one"),
+        (
+            efficiency_study,
+            {"seeds": list(range(300)), "sizes": list(range(1, 200))},
+            "59,700 cells",
+        ),
+        (detection_study, {"diffusion.s": [13]}, "s = 13 is beyond the 12 steps"),
+        (
+            detection_study,
+            {"diffusion.s": [9], "search.space.steps": [8, 20]},
+            "beyond the 8 steps",
+        ),
+        (
+            detection_study,
+            {"data.recipes.test": "weather.jsonl"},
+            "Give `ood_dev` a separate corpus",
+        ),
+        (
+            detection_study,
+            {"data.films.train": "weather.jsonl", "detectors": ["msp"]},
+            "'msp' fine-tunes a classifier",
+        ),
+    ],
+)
+def test_a_fault_is_refused_before_anything_is_written(tiny, tmp_path, make, overrides, message):
+    with pytest.raises(InputError, match=message):
+        api.run(make(tmp_path, tiny()), tmp_path / "out", overrides=overrides)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_causal_model_is_not_fine_tuned(tiny, tmp_path):
+    with pytest.raises(InputError, match=r"can be used with `methods: \[zero_shot\]`"):
+        api.plan(efficiency_study(tmp_path, tiny("gpt2")), tmp_path)
+
+
+def test_missing_deepspeed_gives_the_install_command(tiny, tmp_path, monkeypatch):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda n, *a: (n != "deepspeed" and find(n, *a)) or None
+    )
+    with pytest.raises(InputError, match=r'pip install ".\[deepspeed\]"'):
+        api.plan(efficiency_study(tmp_path, tiny(), engine={"type": "deepspeed"}), tmp_path)
+
+
+def test_warns_of_a_model_that_needs_sharding(tiny, tmp_path):
+    study = efficiency_study(tmp_path, tiny(), resources={"memory": 0.001})
+    [warning] = [text for text in api.plan(study, tmp_path).warnings if "GiB" in text]
+    assert "engine: {type: deepspeed, workers: 2, zero_stage: 3}" in warning
+    engine = {"type": "deepspeed", "workers": 8, "zero_stage": 3}
+    assert "GiB" not in " ".join(api.plan(study, tmp_path, overrides={"engine": engine}).warnings)
+
+
+def test_warns_when_test_rows_were_trained_or_chosen_on(tiny, tmp_path):
+    study = efficiency_study(tmp_path, tiny())
+    write_rows(tmp_path / "gadgets.jsonl", reviews(120, 0)[::3])
+    overrides = {"data.films.dev": "films-test.jsonl"}
+    warnings = " ".join(api.plan(study, tmp_path, overrides=overrides).warnings)
+    assert "40 of 40 examples (100%) also occur in the training data" in warnings
+    assert "40 rows of films/test are also in films/dev" in warnings
