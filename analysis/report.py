@@ -13,7 +13,7 @@ from oodsweep.core.manifest import Manifest
 from oodsweep.core.store import write_atomically
 
 REPORT_FILE = "report.html"
-LEDGER_FILE = ".report-files.json"
+OPTUNA_FILE = ".report-files.json"
 
 
 def write_report(folder: str | Path) -> Content:
@@ -28,7 +28,7 @@ def write_report(folder: str | Path) -> Content:
     )
     rendered = render(content.sections)
     page = render_page(run.manifest, content, rendered)
-    write_files(run.folder, rendered, LEDGER_FILE)
+    write_files(run.folder, rendered, OPTUNA_FILE)
     write_atomically(run.folder / REPORT_FILE, page)
     return content
 

@@ -50,7 +50,7 @@ def ood_scores(run: Run, cell: CellRecord, pairing: PairingRecord) -> Scores:
 
 
 def _scores(run: Run, cell: CellRecord, split: str, collapse: Mapping[str, str]) -> Scores:
-    files = [out.file for out in cell.outputs if (out.probe, out.data) == ("prediction", split)]
+    files = [out.file for out in cell.outputs if (out.name, out.data) == ("prediction", split)]
     if not files:
         raise OodsweepError(f"{cell.name} has no predictions for {split}. Run the study again.")
     known = _known.setdefault(run, {})

@@ -19,10 +19,11 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from oodsweep.core.models import silence_libraries
 from oodsweep.core.training.engine import Engine
-from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.core.training.engine_settings import EngineSettings
+from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.training.weights import build
 from support.models import save_model
-from support.networks import as_questions, examples_of, probed, recipe_for, trained
+from support.networks import as_questions, config_for, examples_of, outputs_of, trained
 from support.texts import reviews
 
 BASE_SIZE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12} | {
@@ -41,20 +42,20 @@ def check(method: str, folder: str, device: torch.device) -> bool:
 
     def engine_on(where: torch.device, precision: str, fast: bool) -> Engine:
         options = EngineSettings.model_validate({"precision": precision})
-        engine = Engine(build(recipe_for(method, folder)), where, options)
-        engine.method.allow_fast = fast
+        engine = Engine(build(config_for(method, folder)), where, options)
+        engine.network.allow_fast = fast
         return engine
 
     def losses(engine: Engine) -> np.ndarray:
         during = trained(engine, rows, TrainSettings(steps=COMPARED, learning_rate=1e-5))
-        return np.array([*during, probed(engine, "loss", rows.take(range(16)))["loss"].mean()])
+        return np.array([*during, outputs_of(engine, "loss", rows.take(range(16)))["loss"].mean()])
 
     expected, agree = losses(engine_on(torch.device("cpu"), "fp32", False)), True
     precisions = ["fp32", "bf16", *(["fp16"] if device.type == "cuda" else [])]
     for precision, fast in [(p, f) for p in precisions for f in (True, False)]:
         engine = engine_on(device, precision, fast)
         gap = np.abs(losses(engine) / expected - 1).max()
-        placed = all(weight.device.type == device.type for weight in engine.method.parameters())
+        placed = all(weight.device.type == device.type for weight in engine.network.parameters())
         seconds, _ = timed(lambda e=engine: trained(e, rows, TrainSettings(steps=TIMED)))
         agree &= (right := placed and gap < TOLERANCE[precision])
         print(

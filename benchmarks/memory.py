@@ -17,14 +17,15 @@ import torch
 from timing import TINY, machine, output_of
 
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.measurements import Network, Pass
-from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.measurements import ModelState, Pass
+from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import fetch_weights, resolve_model, silence_libraries
 from oodsweep.core.scoring import run_passes
 from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine
+from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.loop import train
-from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.training.sharded import ShardedEngine, join_ranks, listen
 from oodsweep.core.training.weights import build
 
@@ -38,8 +39,10 @@ def texts(count: int) -> Examples:
     return Examples(text=[" ".join(row) for row in chosen], label=["a", "b"] * (count // 2))
 
 
-def recipe_of(name: str) -> Recipe:
-    return Recipe(method="finetune", model=resolve_model(name), max_length=64, classes=("a", "b"))
+def config_of(name: str) -> ModelConfig:
+    return ModelConfig(
+        method="finetune", model=resolve_model(name), max_length=64, classes=("a", "b")
+    )
 
 
 def peak() -> str:
@@ -47,21 +50,21 @@ def peak() -> str:
 
 
 def score(store: str, digest: str) -> None:
-    network = Network(recipe=recipe_of(TINY), weights=None)
-    run_passes([Pass(network, Probe(name="prediction"), digest)], Store(store), CPU)
+    network = ModelState(config=config_of(TINY), weights=None)
+    run_passes([Pass(network, OutputSpec(name="prediction"), digest)], Store(store), CPU)
     print(peak())
 
 
 def train_rank(stage: int, rank: int = 0, port: int = 0, descriptor: int = 0) -> None:
     """Stage 0 is the plain engine, here with every embedding row trained, as ranks do."""
-    method, kind, options = build(recipe_of(SHARDED)), Engine, {}
+    method, kind, options = build(config_of(SHARDED)), Engine, {}
     method.used_tokens = lambda rows: None  # type: ignore[method-assign]
     if stage:
         server = socket.socket(fileno=descriptor) if rank == 0 else None
         join_ranks(rank, 2, "127.0.0.1", port, CPU, server)
         kind, options = ShardedEngine, {"type": "deepspeed", "workers": 2, "zero_stage": stage}
     engine, settings = kind(method, CPU, EngineSettings(**options)), TrainSettings(steps=2)
-    engine.start(settings, rows := method.encode(method.recipe, texts(32)))
+    engine.start(settings, rows := method.encode(method.config, texts(32)))
     list(train(engine, rows, settings, 0))
     weights = sum(getattr(w, "ds_tensor", w).nbytes for w in method.parameters())
     state = getattr(engine.optimizer, "optimizer", engine.optimizer).state.values()

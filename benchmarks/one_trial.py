@@ -22,7 +22,7 @@ from whole_study import cell_for_peer, split_for_peer
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.sampling import subsample
 from oodsweep.core.fast_paths import products
-from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import fetch_weights, load_tokenizer, resolve_model
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.inference import dev_score, infer
@@ -31,7 +31,7 @@ from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.training.weights import build
 from oodsweep.sweeps.cluster.worker import prepare_process
 from oodsweep.sweeps.config.loading import load_study
-from oodsweep.sweeps.planning.datasets import load_corpus
+from oodsweep.sweeps.planning.datasets import load_datasets
 
 LENGTH = 128
 TRIALS = {TINY: (192, 3e-4), SIX_LAYERS: (32, 1e-4)}
@@ -58,20 +58,20 @@ class Bench:
 
     def _trial(self, name: str) -> None:
         """Load the model, tokenise the training rows, train, and score on dev."""
-        recipe, (steps, rate) = self._recipe("finetune", name), TRIALS[name]
+        config, (steps, rate) = self._config("finetune", name), TRIALS[name]
         settings = TrainSettings(steps=steps, learning_rate=rate)
-        tokenizer, method = load_tokenizer(recipe.model), build(recipe)
-        dev = tokenised(tokenizer, split_for_peer(recipe, self.dev), LENGTH, by_length=True)
-        dev_rows = method.encode(recipe, self.dev)
+        tokenizer, method = load_tokenizer(config.model), build(config)
+        dev = tokenised(tokenizer, split_for_peer(config, self.dev), LENGTH, by_length=True)
+        dev_rows = method.encode(config, self.dev)
 
         def ours() -> float:
-            engine = Engine(build(recipe), CPU)
+            engine = Engine(build(config), CPU)
             self._steps(engine, settings)()
             return dev_score(engine, self.dev, dev_rows)
 
         def peer() -> float:
             with tempfile.TemporaryDirectory() as folder:
-                cell = cell_for_peer(recipe, settings, self.train)
+                cell = cell_for_peer(config, settings, self.train)
                 trainer = make_trainer(cell, tokenizer, dev, folder)
                 trainer.train()
             return max(log.get("eval_score", 0.0) for log in trainer.state.log_history)
@@ -80,26 +80,26 @@ class Bench:
         self._share_of_peak(self._steps(Engine(method, CPU), TrainSettings(steps=STEPS)))
 
     def diffusion(self) -> None:
-        engine = Engine(build(self._recipe("diffusion", TINY, DIFFUSION)), CPU)
+        engine = Engine(build(self._config("diffusion", TINY, DIFFUSION)), CPU)
         stock = Stock(TINY, self.train.text, LENGTH)
         ours = self._steps(engine, TrainSettings(steps=STEPS))
         self._compare(
             "Diffusion step", ours, lambda: stock.train(stock.diffusion_loss, self._batches), STEPS
         )
         self._share_of_peak(ours)
-        some, probe = self.train.take(range(SCORED)), Probe(name="reconstruction", t=700)
-        rows = engine.method.encode(engine.method.recipe, some)
+        some, spec = self.train.take(range(SCORED)), OutputSpec(name="reconstruction", t=700)
+        rows = engine.network.encode(engine.network.config, some)
         size = min((4, 8, 32), key=lambda n: timed(lambda: stock.diffusion_scores(64, 700, n))[0])
         self._compare(
             f"Diffusion scoring of {SCORED} texts",
-            lambda: infer(engine, probe, some, rows),
+            lambda: infer(engine, spec, some, rows),
             lambda: stock.diffusion_scores(SCORED, 700, size),
         )
 
     def prompt(self) -> None:
         words = dict(zip(self.classes, ["terrible", "great"], strict=True))
         options = {"template": "{text} It was {mask}.", "words": words}
-        engine = Engine(build(self._recipe("prompt", TINY, options)), CPU)
+        engine = Engine(build(self._config("prompt", TINY, options)), CPU)
         stock = Stock(TINY, [f"{text} It was [MASK]." for text in self.train.text], LENGTH)
         ours = self._steps(engine, TrainSettings(steps=STEPS))
         self._compare(
@@ -112,9 +112,9 @@ class Bench:
         order = np.random.default_rng([0, 0]).permutation(len(self.train))
         return order[: STEPS * 16].reshape(STEPS, 16).tolist()
 
-    def _recipe(self, method: str, name: str, options: dict[str, Any] | None = None) -> Recipe:
+    def _config(self, method: str, name: str, options: dict[str, Any] | None = None) -> ModelConfig:
         fetch_weights(model := resolve_model(name))
-        return Recipe(
+        return ModelConfig(
             method=method,
             model=model,
             max_length=LENGTH,
@@ -124,7 +124,7 @@ class Bench:
         )
 
     def _steps(self, engine: Engine, settings: TrainSettings) -> Callable[[], object]:
-        rows = engine.method.encode(engine.method.recipe, self.train)
+        rows = engine.network.encode(engine.network.config, self.train)
         engine.start(settings, rows)
         return lambda: list(train(engine, rows, settings, 0))
 
@@ -162,7 +162,7 @@ def main() -> None:
     prepare_process(arguments.threads)  # The peer gains from it too.
     print(f"{machine()}, {arguments.threads} in use")
     study = load_study(arguments.study)
-    train_rows, dev = (load_corpus(study).splits[f"{study.id[0]}/{s}"] for s in ("train", "dev"))
+    train_rows, dev = (load_datasets(study).splits[f"{study.id[0]}/{s}"] for s in ("train", "dev"))
     bench = Bench(subsample(train_rows, 1024, 0), dev, arguments.repeats)
     for part in arguments.only:
         getattr(bench, part)()

@@ -1,4 +1,4 @@
-"""What the driver costs: the real sweep, ledger, MLflow and Ray Tune, on trials that only sleep.
+"""What the driver costs: the real queue, Optuna, MLflow and Ray Tune, on trials that only sleep.
 
     .venv/bin/python benchmarks/orchestration.py [CASE...]
 

@@ -75,7 +75,7 @@ def schedule(kills: int, rng: random.Random) -> list[tuple[str, int]]:
     return [(victim, n * TRIALS_A_KILL + rng.randint(1, 2)) for n, victim in enumerate(victims)]
 
 
-def ledger_states(folder: Path) -> Counter[str]:
+def optuna_states(folder: Path) -> Counter[str]:
     url = f"sqlite:///{folder}/optuna.db"
     studies = [
         optuna.load_study(study_name=n, storage=url) for n in optuna.get_all_study_names(url)
@@ -83,7 +83,7 @@ def ledger_states(folder: Path) -> Counter[str]:
     return Counter(trial.state.name for study in studies for trial in study.trials)
 
 
-def mirror_states(folder: Path) -> Counter[str]:
+def mlflow_states(folder: Path) -> Counter[str]:
     os.environ.update(QUIET)
     from mlflow import MlflowClient
 
@@ -124,7 +124,7 @@ def soak(folder: Path, kills: int, seed: int) -> bool:
     differing = [n for n in names if not table(soaked.out, n).equals(table(clean.out, n))]
     print(f"Tables: {len(names) - len(differing)} of {len(names)} equal", *differing)
     agree = not differing
-    for name, states in (("Optuna", ledger_states), ("MLflow", mirror_states)):
+    for name, states in (("Optuna", optuna_states), ("MLflow", mlflow_states)):
         found, expected = states(soaked.out), states(clean.out)
         print(f"{name}: {dict(found)}", "as in the clean run" if found == expected else expected)
         agree &= found == expected

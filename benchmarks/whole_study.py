@@ -1,6 +1,6 @@
 """A whole study against `Trainer.hyperparameter_search`: wall time from start to exit.
 
-    .venv/bin/python benchmarks/whole_study.py STUDY --peers DIR [--forms processes] [--repeats 3]
+    .venv/bin/python benchmarks/whole_study.py STUDY [--forms processes] [--repeats 3]
 
 The study fine-tunes one model on one ID set, over a grid of learning rates. The peer is handed
 the same subsamples, ready parsed. Every form runs once, and the fastest goes on. DIR holds
@@ -21,7 +21,7 @@ from timing import OODSWEEP, alternate, machine, output_of, spread, timed
 from trainer_peer import FORMS
 
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.model_config import Recipe
+from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.models import fetch_weights
 from oodsweep.core.networks.classifier import targets
 from oodsweep.sweeps.config.loading import load_study
@@ -31,17 +31,17 @@ Outcome = tuple[float, pd.DataFrame]
 """Seconds, and the mean accuracy by size and test set."""
 
 
-def split_for_peer(recipe: Recipe, rows: Examples) -> dict[str, Any]:
-    return {"text": rows.text, "pair": rows.pair, "labels": targets(recipe, rows).tolist()}
+def split_for_peer(config: ModelConfig, rows: Examples) -> dict[str, Any]:
+    return {"text": rows.text, "pair": rows.pair, "labels": targets(config, rows).tolist()}
 
 
-def cell_for_peer(recipe: Recipe, settings: Any, rows: Examples) -> dict[str, Any]:
+def cell_for_peer(config: ModelConfig, settings: Any, rows: Examples) -> dict[str, Any]:
     return {
-        "model": [recipe.model.source, len(recipe.classes)],
-        "seed": recipe.seed,
+        "model": [config.model.source, len(config.classes)],
+        "seed": config.seed,
         "settings": settings.model_dump(),
         "steps": settings.total_steps(len(rows)),
-        "train": split_for_peer(recipe, rows),
+        "train": split_for_peer(config, rows),
     }
 
 
@@ -51,14 +51,14 @@ def task_for_peer(study: str) -> dict[str, Any]:
     series = {(cell.record.id, cell.record.model, cell.record.method) for cell in plan.cells}
     if len(series) > 1 or first.record.method != "finetune" or list(space) != ["learning_rate"]:
         sys.exit("The study must fine-tune one model on one ID set, over learning rates alone.")
-    assert first.recipe is not None
-    fetch_weights(first.recipe.model)
-    tests = plan.corpus.tests_of(first.record.id)
-    sets = {"dev": first.dev} | {name.split("/")[0]: plan.corpus.splits[name] for name in tests}
+    assert first.config is not None
+    fetch_weights(first.config.model)
+    tests = plan.datasets.tests_of(first.record.id)
+    sets = {"dev": first.dev} | {name.split("/")[0]: plan.datasets.splits[name] for name in tests}
     return {
         "rates": space["learning_rate"],
-        "sets": {name: split_for_peer(first.recipe, rows) for name, rows in sets.items()},
-        "cells": [cell_for_peer(c.recipe, c.settings, c.train) for c in plan.cells if c.recipe],
+        "sets": {name: split_for_peer(first.config, rows) for name, rows in sets.items()},
+        "cells": [cell_for_peer(c.config, c.settings, c.train) for c in plan.cells if c.config],
     }
 
 
@@ -71,9 +71,9 @@ def ours(study: str) -> Outcome:
     return seconds, by("id_score", columns="id").join(by("ood_score", columns="ood"))
 
 
-def peer(task: Path, form: str, peers: Path) -> Outcome:
+def peer(task: Path, form: str) -> Outcome:
     script = Path(__file__).with_name("trainer_peer.py")
-    command = ["env", f"PYTHONPATH={peers.absolute()}", sys.executable, script, task, form]
+    command = [sys.executable, script, task, form]
     seconds, output = timed(lambda: output_of(command))
     cells = [json.loads(line) for line in output.splitlines() if line.startswith('{"size"')]
     print(f"{FORMS[form]}: {seconds:.1f} s", flush=True)
@@ -84,7 +84,6 @@ def peer(task: Path, form: str, peers: Path) -> Outcome:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("study")
-    parser.add_argument("--peers", type=Path, required=True)
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
@@ -92,7 +91,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         task = Path(folder) / "task.json"
         task.write_text(json.dumps(task_for_peer(arguments.study)))
-        contenders = {form: partial(peer, task, form, arguments.peers) for form in arguments.forms}
+        contenders = {form: partial(peer, task, form) for form in arguments.forms}
         contenders["oodsweep"] = partial(ours, arguments.study)
         first = alternate(contenders, 1)
         fastest = min(arguments.forms, key=lambda form: first[form][0][0])

@@ -1,6 +1,6 @@
 """`manifest.json`: what the current study consists of, and where its results lie in the store.
 
-The driver writes it as a run goes on. Status, calibration, the report and the MLflow mirror read
+The driver writes it as a run goes on. Status, calibration, the report and the MLflow sync read
 nothing else to find results, so earlier versions of the study cannot leak into them.
 """
 
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from oodsweep.core.errors import InputError
-from oodsweep.core.schema import Schema
+from oodsweep.core.schema import Schema, stored_as
 from oodsweep.core.store import Store, write_atomically
 
 FORMAT = 1
@@ -76,7 +76,7 @@ class TrialRecord(Schema):
 class OutputRecord(Schema):
     """Per-example outputs of one pass of a cell's model over one split.
 
-    | `probe` | Columns |
+    | `name` | Columns |
     |---|---|
     | `prediction` | `prediction`: a class name or an answer |
     | `logits` | `logits`, `features`: the classifier's output and input, as matrices |
@@ -89,7 +89,7 @@ class OutputRecord(Schema):
     own text as `real_text`, `real_nll`, `real_tokens`. One row a sample, not an example |
     """
 
-    probe: str
+    name: str = stored_as("probe")
     data: str
     """A key of `Manifest.splits`."""
     s: int | None = None
@@ -99,13 +99,13 @@ class OutputRecord(Schema):
 
 
 class TermRecord(Schema):
-    signal: str
-    """A key of `CellRecord.signals`."""
+    scorer: str = stored_as("signal")
+    """A key of `CellRecord.scorers`."""
     weight: float
 
 
 class VariantRecord(Schema):
-    """One setting of a detector: a weighted sum of a cell's signals."""
+    """One setting of a detector: a weighted sum of a cell's scorers."""
 
     detector: str
     s: int | None = None
@@ -116,8 +116,8 @@ class VariantRecord(Schema):
     """Whether each term is standardised on ID dev before it is weighted."""
 
 
-class SignalRecord(Schema):
-    """How a signal's scores were made, so that an export can make more."""
+class ScorerRecord(Schema):
+    """How a scorer's scores were made, so that an export can make more."""
 
     kind: str
     """The name of its class."""
@@ -155,17 +155,17 @@ class CellRecord(Schema):
     winner: int | None = None
     """The `number` of the best trial. It and those below are set once the cell is done."""
     outputs: list[OutputRecord] = []
-    signals: dict[str, dict[str, str]] = {}
-    """Signal, then split, to a store file with the column `score`, where higher means OOD."""
+    scorers: dict[str, dict[str, str]] = stored_as("signals", default={})
+    """Scorer, then split, to a store file with the column `score`, where higher means OOD."""
     variants: list[VariantRecord] = []
     files: list[str] = []
-    """Other store files that the cell uses: its subsamples, and what its signals are fitted on."""
-    recipe: dict[str, Any] | None = None
-    """The cell's `Recipe`, whose model is at `checkpoint`."""
+    """Other store files that the cell uses: its subsamples, and what its scorers are fitted on."""
+    config: dict[str, Any] | None = stored_as("recipe", default=None)
+    """The cell's `ModelConfig`, whose model is at `checkpoint`."""
     weights: str | None = None
     """The store file of the winner's last scored weights."""
-    definitions: dict[str, SignalRecord] = {}
-    """By the keys of `signals`."""
+    definitions: dict[str, ScorerRecord] = {}
+    """By the keys of `scorers`."""
 
     @property
     def title(self) -> str:

@@ -3,49 +3,49 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from oodsweep.core.detectors.base import Signal
+from oodsweep.core.detectors.base import Scorer
 from oodsweep.core.methods import method_class
-from oodsweep.core.model_config import Probe, Recipe
-from oodsweep.core.schema import Schema, key_of
+from oodsweep.core.model_config import ModelConfig, OutputSpec
+from oodsweep.core.schema import Schema, key_of, stored_as
 
 VERSION = 1
 """Of inference. Raise it when a change alters outputs."""
 
 
-class Network(Schema):
-    recipe: Recipe
+class ModelState(Schema):
+    config: ModelConfig = stored_as("recipe")
     weights: str | None = None
     """A store file, or None for the pretrained weights."""
 
 
 @dataclass(frozen=True)
 class Pass:
-    """A probe's outputs on some examples."""
+    """A pass's outputs on some examples."""
 
-    network: Network
-    probe: Probe
+    network: ModelState
+    spec: OutputSpec
     data: str
 
     @cached_property
     def file(self) -> str:
-        versions = VERSION, method_class(self.network.recipe.method).version
-        return f"outputs/{key_of(versions, self.network, self.probe, self.data)}.parquet"
+        versions = VERSION, method_class(self.network.config.method).version
+        return f"outputs/{key_of(versions, self.network, self.spec, self.data)}.parquet"
 
 
 @dataclass(frozen=True)
-class Scores:
-    """A signal's scores on some examples, after fitting it on the reference examples."""
+class Scoring:
+    """A scorer's scores on some examples, after fitting it on the reference examples."""
 
-    network: Network | None
-    signal: Signal
+    network: ModelState | None
+    scorer: Scorer
     data: str
     reference: str | None
 
     def pass_over(self, data: str) -> Pass | None:
-        if self.network is None or self.signal.probe is None:
+        if self.network is None or self.scorer.spec is None:
             return None
-        network = Network(recipe=self.network.recipe) if self.signal.pretrained else self.network
-        return Pass(network, self.signal.probe, data)
+        network = ModelState(config=self.network.config) if self.scorer.pretrained else self.network
+        return Pass(network, self.scorer.spec, data)
 
     @cached_property
     def passes(self) -> list[Pass]:
@@ -54,4 +54,4 @@ class Scores:
     @cached_property
     def file(self) -> str:
         sources = [source.file for source in self.passes]
-        return f"scores/{key_of(self.signal.key, self.data, self.reference, sources)}.parquet"
+        return f"scores/{key_of(self.scorer.key, self.data, self.reference, sources)}.parquet"

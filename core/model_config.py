@@ -15,7 +15,7 @@ class ModelRef(Schema):
     """The hub's commit, or a hash of the folder's files."""
 
 
-class Recipe(Schema):
+class ModelConfig(Schema):
     """A model, the method that it is used with, and how text is fed to it."""
 
     method: str
@@ -29,7 +29,7 @@ class Recipe(Schema):
     """The method's own settings, in the form of its `Options` class."""
 
 
-class Probe(Schema):
+class OutputSpec(Schema):
     """A forward pass that gives per-example outputs; `OutputRecord` lists their columns."""
 
     name: str

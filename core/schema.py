@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from oodsweep.core.errors import suggest
 
@@ -34,10 +34,15 @@ class Schema(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         if isinstance(values, dict) and (others := values.keys() - cls.model_fields.keys()):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
+            known = [field.serialization_alias or name for name, field in cls.model_fields.items()]
             if unknown := sorted(map(str, others - set(known))):
                 raise ValueError(f"unknown key '{unknown[0]}'. {suggest(unknown[0], known)}")
         return values
+
+
+def stored_as(name: str, **field: Any) -> Any:
+    """A field that has another name in files and keys, where released names cannot change."""
+    return Field(validation_alias=name, serialization_alias=name, **field)
 
 
 def key_of(*parts: Any) -> str:

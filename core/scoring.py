@@ -1,4 +1,4 @@
-"""The score stage: store per-example outputs of winners, and the signals computed from them."""
+"""The score stage: store per-example outputs of winners, and the scorers computed from them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ import torch
 from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import OodsweepError
-from oodsweep.core.measurements import Pass, Scores
+from oodsweep.core.measurements import Pass, Scoring
 from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.inference import infer
@@ -30,43 +30,43 @@ def run_passes(
             continue
         if engine is None or wanted.network != network:
             network, engine = wanted.network, None  # Free the old one first.
-            engine = Engine(build(network.recipe), device)
+            engine = Engine(build(network.config), device)
             if network.weights:
-                load_weights(engine.method, store, network.weights)
-        inputs = load_inputs(store, wanted.network.recipe, wanted.data)
-        store.write_columns(wanted.file, infer(engine, wanted.probe, *inputs))
+                load_weights(engine.network, store, network.weights)
+        inputs = load_inputs(store, wanted.network.config, wanted.data)
+        store.write_columns(wanted.file, infer(engine, wanted.spec, *inputs))
         on_progress(done / len(passes))
 
 
-def run_signals(wanted: Sequence[Scores], store: Store) -> None:
-    """Score from stored passes, fitting each signal once."""
-    groups: dict[tuple[str, str | None], list[Scores]] = defaultdict(list)
+def run_scorers(wanted: Sequence[Scoring], store: Store) -> None:
+    """Score from stored passes, fitting each scorer once."""
+    groups: dict[tuple[str, str | None], list[Scoring]] = defaultdict(list)
     for scores in wanted:
         weights = scores.network.weights if scores.network else None
-        groups[scores.signal.key, weights].append(scores)
+        groups[scores.scorer.key, weights].append(scores)
     for group in groups.values():
-        signal, fitted = group[0].signal, fit_signal(group[0], store)
+        scorer, fitted = group[0].scorer, fit_scorer(group[0], store)
         for scores in group:
-            score = signal.score_reference if scores.data == scores.reference else signal.score
+            score = scorer.score_reference if scores.data == scores.reference else scorer.score
             values = score(fitted, _outputs(scores, scores.data, store))
             if not np.isfinite(values).all():
-                raise OodsweepError(f"{type(signal).__name__} gave a score that is not finite.")
+                raise OodsweepError(f"{type(scorer).__name__} gave a score that is not finite.")
             store.write_columns(scores.file, {"score": values})
 
 
-def fit_signal(scores: Scores, store: Store) -> Columns:
+def fit_scorer(scores: Scoring, store: Store) -> Columns:
     if scores.reference is None:
         return {}
-    return scores.signal.fit(_outputs(scores, scores.reference, store))
+    return scores.scorer.fit(_outputs(scores, scores.reference, store))
 
 
 def text_columns(examples: Examples) -> Columns:
-    """What a signal sees of the examples themselves."""
+    """What a scorer sees of the examples themselves."""
     labels = examples.label or [None] * len(examples)
     return {"text": ragged(examples.text), "label": ragged(labels)}
 
 
-def _outputs(scores: Scores, data: str, store: Store) -> Columns:
+def _outputs(scores: Scoring, data: str, store: Store) -> Columns:
     source = scores.pass_over(data)
     stored = store.read_columns(source.file) if source else {}
     return text_columns(store.read_examples(data)) | stored

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from oodsweep.core.methods import method_class
-from oodsweep.core.model_config import Recipe
-from oodsweep.core.schema import Schema, key_of
+from oodsweep.core.model_config import ModelConfig
+from oodsweep.core.schema import Schema, key_of, stored_as
 from oodsweep.core.training.settings import TrainSettings
 
 VERSION = 1
@@ -14,7 +14,7 @@ VERSION = 1
 class Trial(Schema):
     """Everything that determines one training and its dev score."""
 
-    recipe: Recipe
+    config: ModelConfig = stored_as("recipe")
     settings: TrainSettings | None = None
     """None, like `train`, for a method that does not train."""
     train: str | None = None
@@ -25,7 +25,7 @@ class Trial(Schema):
 
     @property
     def key(self) -> str:
-        return key_of(VERSION, method_class(self.recipe.method).version, self)
+        return key_of(VERSION, method_class(self.config.method).version, self)
 
 
 class TrialResult(Schema):
@@ -60,6 +60,6 @@ def snapshots_file(key: str) -> str:
     return f"snapshots/{key}.json"
 
 
-def is_better(score: float, other: float, recipe: Recipe) -> bool:
+def is_better(score: float, other: float, config: ModelConfig) -> bool:
     """Whether a dev score is strictly better: a higher metric, or a lower loss."""
-    return score < other if recipe.metric is None else score > other
+    return score < other if config.metric is None else score > other

@@ -19,10 +19,10 @@ from oodsweep.sweeps.planning.plan import Plan
 from oodsweep.sweeps.run_folder.backup import Backup
 from oodsweep.sweeps.run_folder.layout import FETCHED_FILE, RESOLVED_FILE, locked, store_location
 from oodsweep.sweeps.scheduling.cell_run import CellRun
-from oodsweep.sweeps.scheduling.job_queue import Sweep
+from oodsweep.sweeps.scheduling.job_queue import JobQueue
 from oodsweep.sweeps.scheduling.progress import Listener
-from oodsweep.sweeps.search.optuna_storage import ledger_storage
-from oodsweep.sweeps.tracking.sync import Mirror
+from oodsweep.sweeps.search.optuna_storage import optuna_storage
+from oodsweep.sweeps.tracking.sync import MlflowSync
 
 SAVE_EVERY = 2.0
 """Seconds between writes of the manifest, which `status` reads."""
@@ -45,17 +45,17 @@ def drive(
             backup = Backup.of_run(folder, manifest)
             if not optuna:
                 with _first_contact(manifest):
-                    backup.restore_ledger()
-            mirror = Mirror(folder, manifest.name, backup.store, mlflow)
-            with ledger_storage(folder, optuna) as storage:
+                    backup.restore_optuna()
+            sync = MlflowSync(folder, manifest.name, backup.store, mlflow)
+            with optuna_storage(folder, optuna) as storage:
                 with _first_contact(manifest):  # Before any work, which `clean` might take.
                     backup.save_manifest(manifest)
                 (folder / FETCHED_FILE).unlink(missing_ok=True)
-                driver = _Driver(plan, manifest, backup, storage, mirror, listener, retry_failed)
+                driver = _Driver(plan, manifest, backup, storage, sync, listener, retry_failed)
                 try:
                     driver.search_and_score(address)
                 finally:
-                    mirror.stop()
+                    sync.stop()
             return driver.report()
     except OSError as error:  # As from Ray's or Tune's own files.
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
@@ -63,15 +63,15 @@ def drive(
         raise OodsweepError(f"A disk is full: {error}. Free some space, then resume.") from None
 
 
-def execute(sweep: Sweep, tick: Callable[[], None], address: str | None) -> None:
+def execute(sweep: JobQueue, tick: Callable[[], None], address: str | None) -> None:
     with ray_cluster(address, worker_variables(sweep.store.location)) as embedded:
         from oodsweep.sweeps.cluster.store_check import (
-            check_reach,  # Ray reads its settings on import.
+            check_shared_store,  # Ray reads its settings on import.
         )
         from oodsweep.sweeps.cluster.tune_runner import run_jobs
 
         if not embedded:
-            check_reach(sweep.store)
+            check_shared_store(sweep.store)
         run_jobs(sweep, tick)
 
 
@@ -91,15 +91,15 @@ class _Driver:
         manifest: Manifest,
         backup: Backup,
         storage: BaseStorage,
-        mirror: Mirror,
+        sync: MlflowSync,
         listener: Listener,
         retry_failed: bool,
     ) -> None:
         self.folder, self.manifest, self.models = backup.folder, manifest, plan.models
-        self.backup, self.mirror, self.listener = backup, mirror, listener
+        self.backup, self.sync, self.listener = backup, sync, listener
         plan.prepare(backup.store)
         write_atomically(self.folder / RESOLVED_FILE, to_yaml(manifest.study).encode())
-        self.sweep = Sweep(plan.cells, storage, backup.store, retry_failed)
+        self.sweep = JobQueue(plan.cells, storage, backup.store, retry_failed)
         self.records = {cell.name: cell for cell in manifest.cells}
         self.saved = 0.0
 
@@ -108,11 +108,11 @@ class _Driver:
         self.sweep.on_change = self._note
         self.sweep.catch_up()
         self._save(back_up=True)
-        if not self.sweep.flights:
+        if not self.sweep.running:
             return
         for model in self.models if address else []:
             share_model(model, self.sweep.store)
-        self.listener.begin(self.manifest, self.sweep.standing())
+        self.listener.begin(self.manifest, self.sweep.progress())
         self.sweep.on_change = self._announce
         self.sweep.on_retry = lambda run: self.listener.retry(run.cell.record)
         try:
@@ -127,7 +127,7 @@ class _Driver:
         content = write_report(self.folder)
         for run in self.sweep.runs:
             content.warnings += run.search.rejected if run.search else []
-        content.warnings += filter(None, [self.mirror.finish()])
+        content.warnings += filter(None, [self.sync.finish()])
         return content
 
     def _note(self, run: CellRun) -> None:
@@ -138,12 +138,12 @@ class _Driver:
         self._note(run)
         if (after := self.records[before.name]) != before:
             self.listener.change(before, after)
-            self.mirror.update(after)
+            self.sync.update(after)
 
     def _tick(self) -> None:
         if time.monotonic() - self.saved > SAVE_EVERY:
             self._save(back_up=self.backup.is_due)
-            self.listener.progress(self.sweep.standing())
+            self.listener.progress(self.sweep.progress())
 
     def _save(self, *, back_up: bool) -> None:
         self.manifest = self.manifest.model_copy(update={"cells": list(self.records.values())})

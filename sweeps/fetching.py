@@ -10,8 +10,8 @@ from oodsweep.core.store import Store, StoreError, write_atomically
 from oodsweep.sweeps.config.loading import to_yaml
 from oodsweep.sweeps.run_folder.backup import Backup, stored_runs
 from oodsweep.sweeps.run_folder.layout import FETCHED_FILE, RESOLVED_FILE, locked, store_location
-from oodsweep.sweeps.search.optuna_storage import LEDGER_FILE
-from oodsweep.sweeps.tracking.sync import Mirror
+from oodsweep.sweeps.search.optuna_storage import OPTUNA_FILE
+from oodsweep.sweeps.tracking.sync import MlflowSync
 
 
 def fetch(store: str, folder: Path, run: str | None = None) -> Content:
@@ -23,12 +23,12 @@ def fetch(store: str, folder: Path, run: str | None = None) -> Content:
     with locked(folder):
         _check_replaceable(folder, backup.name)
         write_atomically(folder / FETCHED_FILE, backup.name.encode())
-        (folder / LEDGER_FILE).unlink(missing_ok=True)
-        backup.restore_ledger()
+        (folder / OPTUNA_FILE).unlink(missing_ok=True)
+        backup.restore_optuna()
         write_atomically(folder / RESOLVED_FILE, to_yaml(manifest.study).encode())
         manifest.save(folder)
         content = write_report(folder)
-        content.warnings += filter(None, [Mirror(folder, manifest.name, opened).finish()])
+        content.warnings += filter(None, [MlflowSync(folder, manifest.name, opened).finish()])
         return content
 
 

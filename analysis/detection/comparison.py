@@ -10,7 +10,7 @@ import pandas as pd
 from oodsweep.analysis.content import Plot, Section, Table
 from oodsweep.analysis.detection.frames import spread_text, tidy_table
 from oodsweep.analysis.detection.panels import legend_below, set_styles
-from oodsweep.analysis.detection.results import DETECTOR, Results
+from oodsweep.analysis.detection.results import DETECTOR, DetectionResults
 from oodsweep.analysis.style import new_figure
 from oodsweep.core.metrics.detection import resample_counts, resampled_auroc
 
@@ -19,7 +19,7 @@ MEAN = "(mean)"
 """Stands for the mean over OOD sets in an `ood` column."""
 
 
-def comparison_section(results: Results) -> Section:
+def comparison_section(results: DetectionResults) -> Section:
     intervals = _intervals(results)
     items: list[Table | Plot] = [
         Table(
@@ -69,7 +69,9 @@ def _equal_length(row: dict[str, Any]) -> str:
     return spread_text(row["auroc_equal_length"], row["auroc_equal_length_sd"])
 
 
-def _wide(results: Results, text: Callable[[dict[str, Any]], str], mean: bool) -> pd.DataFrame:
+def _wide(
+    results: DetectionResults, text: Callable[[dict[str, Any]], str], mean: bool
+) -> pd.DataFrame:
     """One row a detector, best first, and one column an OOD set."""
     leading = [*DETECTOR, "seeds"]
     rows = {
@@ -83,7 +85,7 @@ def _wide(results: Results, text: Callable[[dict[str, Any]], str], mean: bool) -
     return pd.DataFrame(rows.values()).fillna("")
 
 
-def _matched(results: Results) -> pd.DataFrame:
+def _matched(results: DetectionResults) -> pd.DataFrame:
     rows = []
     for id_set in results.ranking["id"].unique():
         inside = pd.Series(results.words(f"{id_set}/test")).value_counts()
@@ -93,7 +95,7 @@ def _matched(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["id", "ood", "id_texts", "ood_texts", "pairs"])
 
 
-def _intervals(results: Results) -> pd.DataFrame:
+def _intervals(results: DetectionResults) -> pd.DataFrame:
     """Every seed and detector is scored on the same resamples, as it is on the same texts."""
     rows = []
     for id_set, ranking in results.ranking.groupby("id"):
@@ -105,8 +107,8 @@ def _intervals(results: Results) -> pd.DataFrame:
         for row in ranking.to_dict("records"):
             per_seed = []
             for each in results.seeds_of(row):
-                outside = [(each.scores(results.signals, s), counts[s]) for s in sets.values()]
-                inside = each.scores(results.signals, test)
+                outside = [(each.scores(results.scorers, s), counts[s]) for s in sets.values()]
+                inside = each.scores(results.scorers, test)
                 per_seed.append(resampled_auroc(inside, counts[test], outside))
             draws = np.mean(per_seed, axis=0)
             for ood, values in zip([*sets, MEAN], [*draws, draws.mean(axis=0)], strict=True):
@@ -119,7 +121,7 @@ def _intervals(results: Results) -> pd.DataFrame:
     return frame[[*keys, "auroc", "low", "high"]]
 
 
-def _dot_plot(results: Results, id_set: str, intervals: pd.DataFrame) -> Plot:
+def _dot_plot(results: DetectionResults, id_set: str, intervals: pd.DataFrame) -> Plot:
     detectors = results.largest[results.largest["id"] == id_set]
     places = detectors[DETECTOR].assign(place=range(len(detectors)))
     styles = set_styles(results)

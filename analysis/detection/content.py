@@ -10,14 +10,14 @@ from oodsweep.analysis.detection.generation import generation_section
 from oodsweep.analysis.detection.losses import loss_table, losses_section
 from oodsweep.analysis.detection.paper import paper_section
 from oodsweep.analysis.detection.restoration import restoration_section
-from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.detection.sensitivity import sensitivity_section
 from oodsweep.analysis.run import Run
 
 
 def detection_content(run: Run) -> Content:
     """Every analysis for which the run has outputs and something to compare."""
-    results = Results(run)
+    results = DetectionResults(run)
     sections = []
     if not results.table.empty:
         losses = loss_table(results)

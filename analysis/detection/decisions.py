@@ -5,18 +5,18 @@ import pandas as pd
 from oodsweep.analysis.content import Plot, Section, Table
 from oodsweep.analysis.detection.findings import selection_rule
 from oodsweep.analysis.detection.frames import beta_text, tidy_table, typed
-from oodsweep.analysis.detection.results import DETECTOR, SETTING, Results, describe
+from oodsweep.analysis.detection.results import DETECTOR, SETTING, DetectionResults, describe
 from oodsweep.core.metrics.detection import accepted
 
 
-def decisions_section(results: Results) -> Section:
+def decisions_section(results: DetectionResults) -> Section:
     items: list[Table | Plot] = [_settings(results), _thresholds(results)]
     if any(each.members for each in results.selected):
         items.append(_members(results))
     return Section("Settings and thresholds", selection_rule(results), items)
 
 
-def _settings(results: Results) -> Table:
+def _settings(results: DetectionResults) -> Table:
     rows = [
         describe(each) | {"dev_auroc": each.dev_auroc, "chosen_by": each.reason}
         for each in results.selected
@@ -29,16 +29,16 @@ def _settings(results: Results) -> Table:
     return tidy_table("selected_settings", frame.astype({"dev_auroc": "float64"}), caption)
 
 
-def _thresholds(results: Results) -> Table:
+def _thresholds(results: DetectionResults) -> Table:
     rows = []
     for each in results.selected:
         row = {key: describe(each)[key] for key in [*DETECTOR, "seed"]}
         row["threshold"] = each.threshold
         for part in ("dev", "test"):
-            scores = each.scores(results.signals, f"{each.id}/{part}")
+            scores = each.scores(results.scorers, f"{each.id}/{part}")
             row[f"id_{part}_accepted"] = accepted(scores, each.threshold)
         for ood, split in results.ood_sets(each.id).items():
-            scores = each.scores(results.signals, split)
+            scores = each.scores(results.scorers, split)
             row[f"rejected: {ood}"] = 100 - accepted(scores, each.threshold)
         rows.append(row)
     caption = (
@@ -48,7 +48,7 @@ def _thresholds(results: Results) -> Table:
     return tidy_table("thresholds", pd.DataFrame(rows), caption)
 
 
-def _members(results: Results) -> Table:
+def _members(results: DetectionResults) -> Table:
     columns = ["id", "size", "seed", "model", "detector", *SETTING, "weight"]
     rows = []
     for each in results.selected:

@@ -13,14 +13,14 @@ from oodsweep.analysis.detection.panels import (
     set_styles,
     title,
 )
-from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.core.calibration import BASELINES, Calibrated
 
 LEADERS = 4
 BINS = 30
 
 
-def distributions_section(results: Results) -> Section:
+def distributions_section(results: DetectionResults) -> Section:
     items: list[Table | Plot] = []
     for id_set, ranking in results.largest.groupby("id"):
         firsts = [results.seeds_of(row)[0] for row in ranking.to_dict("records")]
@@ -34,7 +34,7 @@ def distributions_section(results: Results) -> Section:
     return Section("Score distributions", text, items)
 
 
-def _roc_curves(results: Results, id_set: str, shown: list[Calibrated]) -> Plot:
+def _roc_curves(results: DetectionResults, id_set: str, shown: list[Calibrated]) -> Plot:
     sets = list(results.ood_sets(id_set).items())
     labels = [results.label(each.model, each.detector) for each in shown]
     styles = detector_styles(results)
@@ -42,8 +42,8 @@ def _roc_curves(results: Results, id_set: str, shown: list[Calibrated]) -> Plot:
     for axes, (ood, split) in zip(panels, sets, strict=False):
         axes.plot([0, 100], [0, 100], color="#cccccc", linewidth=0.8)
         for number, (each, label) in enumerate(zip(shown, labels, strict=True)):
-            inside = each.scores(results.signals, f"{id_set}/test")
-            outside = each.scores(results.signals, split)
+            inside = each.scores(results.scorers, f"{id_set}/test")
+            outside = each.scores(results.scorers, split)
             is_ood = np.repeat([False, True], [len(inside), len(outside)])
             false_alarms, hits, _ = roc_curve(is_ood, np.concatenate([inside, outside]))
             axes.plot(
@@ -63,12 +63,12 @@ def _roc_curves(results: Results, id_set: str, shown: list[Calibrated]) -> Plot:
     return Plot(f"roc_{id_set}", figure, f"ROC curves with {id_set} as ID.{note}")
 
 
-def _histograms(results: Results, id_set: str, shown: list[Calibrated]) -> Plot:
+def _histograms(results: DetectionResults, id_set: str, shown: list[Calibrated]) -> Plot:
     styles = set_styles(results)
     figure, panels = grid(len(shown), height=2.3)
     for axes, each in zip(panels, shown, strict=True):
         scores = {
-            name: each.scores(results.signals, split)
+            name: each.scores(results.scorers, split)
             for name, split in results.test_sets(id_set).items()
         }
         edges = _bin_edges(scores, each.threshold)

@@ -14,15 +14,15 @@ from sklearn.mixture import GaussianMixture
 from oodsweep.analysis.content import Plot, Section, Table
 from oodsweep.analysis.detection import panels
 from oodsweep.analysis.detection.frames import ID_TEST, tidy_table
-from oodsweep.analysis.detection.losses import probe_outputs
-from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.detection.losses import output_outputs
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.core.manifest import CellRecord
 
 TEXTS_PER_SET = 200
 _PROBES = ("features", "logits")
 
 
-def feature_map_section(results: Results) -> Section:
+def feature_map_section(results: DetectionResults) -> Section:
     cells = results.default_cells(_PROBES)
     firsts = [next(seeds) for _, seeds in groupby(cells, lambda c: (c.id, c.model, c.method))]
     items: list[Table | Plot] = []
@@ -56,11 +56,11 @@ def feature_map_section(results: Results) -> Section:
     return Section("Feature map", text, items)
 
 
-def _project(results: Results, cell: CellRecord) -> tuple[np.ndarray, np.ndarray] | None:
+def _project(results: DetectionResults, cell: CellRecord) -> tuple[np.ndarray, np.ndarray] | None:
     """Points and the name of each one's set; None if a set lacks features or they are all alike."""
-    for probe in _PROBES:
+    for spec in _PROBES:
         # The last output of a set has the largest s; a clean pass, without t, goes before others.
-        outputs = sorted(probe_outputs(results, cell, probe), key=lambda pair: pair[1].t is None)
+        outputs = sorted(output_outputs(results, cell, spec), key=lambda pair: pair[1].t is None)
         files = {name: output.file for name, output in outputs}
         if files.keys() == results.test_sets(cell.id).keys():
             break

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oodsweep.analysis.detection.results import DETECTOR, SETTING, Results, describe
+from oodsweep.analysis.detection.results import DETECTOR, SETTING, DetectionResults, describe
 from oodsweep.core.calibration import BASELINES, ENSEMBLE, Calibrated, ood_dev_split
 
 CLOSE = 2.0
@@ -15,7 +15,7 @@ CLOSE = 2.0
 _LISTED = 6
 
 
-def headline(results: Results) -> pd.DataFrame:
+def headline(results: DetectionResults) -> pd.DataFrame:
     """The selected settings with their means over OOD sets and seeds, best first."""
     ranking = results.ranking
     settings = [_setting_text(results, results.seeds_of(r)) for r in ranking.to_dict("records")]
@@ -23,7 +23,7 @@ def headline(results: Results) -> pd.DataFrame:
     return frame[[*DETECTOR, "setting", "auroc", "far95"]].round(2)
 
 
-def findings(results: Results) -> Iterator[str]:
+def findings(results: DetectionResults) -> Iterator[str]:
     for id_set, ranking in results.ranking.groupby("id"):
         best = ranking.iloc[0]
         sets = len(results.ood_sets(id_set))
@@ -52,7 +52,7 @@ def findings(results: Results) -> Iterator[str]:
         yield selection_rule(results)
 
 
-def selection_rule(results: Results) -> str:
+def selection_rule(results: DetectionResults) -> str:
     """How the settings came to be selected."""
     defaults = (
         "the values nearest the defaults (word noise, β from 0.0001 to 0.02, the largest s, "
@@ -74,7 +74,7 @@ def selection_rule(results: Results) -> str:
     return rule
 
 
-def warnings(results: Results) -> Iterator[str]:
+def warnings(results: DetectionResults) -> Iterator[str]:
     cells = results.run.manifest.cells
     if results.selected and (missing := len(cells) - len(results.run.done)):
         yield (
@@ -89,7 +89,7 @@ def warnings(results: Results) -> Iterator[str]:
             yield from _trivial(results, trained.iloc[0], by_set)
 
 
-def _inverted(results: Results, id_set: str, by_set: pd.DataFrame) -> Iterator[str]:
+def _inverted(results: DetectionResults, id_set: str, by_set: pd.DataFrame) -> Iterator[str]:
     inverted = by_set[by_set["auroc"] < 50].sort_values("auroc", kind="stable")
     cases = [
         f"{_name(results, row)} on {row['ood']} ({row['auroc']:.1f})"
@@ -102,7 +102,7 @@ def _inverted(results: Results, id_set: str, by_set: pd.DataFrame) -> Iterator[s
         )
 
 
-def _trivial(results: Results, winner: pd.Series, by_set: pd.DataFrame) -> Iterator[str]:
+def _trivial(results: DetectionResults, winner: pd.Series, by_set: pd.DataFrame) -> Iterator[str]:
     own = by_set[(by_set[DETECTOR] == winner[DETECTOR]).all(axis=1)].set_index("ood")["auroc"]
     for baseline, rows in by_set[by_set["detector"].isin(BASELINES)].groupby("detector"):
         size = min(rows["size"], key=lambda size: abs(size - winner["size"]))
@@ -121,7 +121,7 @@ def _trivial(results: Results, winner: pd.Series, by_set: pd.DataFrame) -> Itera
             yield f"{lead}, on {_listed(cases)}."
 
 
-def _name(results: Results, row: Any) -> str:
+def _name(results: DetectionResults, row: Any) -> str:
     label = results.label(row["model"], row["detector"])
     sizes = results.ranking.loc[results.ranking["id"] == row["id"], "size"]
     return f"{label} at size {row['size']:,}" if sizes.nunique() > 1 else label
@@ -133,7 +133,7 @@ def _listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
-def _setting_text(results: Results, seeds: list[Calibrated]) -> str:
+def _setting_text(results: DetectionResults, seeds: list[Calibrated]) -> str:
     """Such as `s=1000 t=700 λ=0.9`; noise and β only where the study has several."""
     parts = []
     for column in SETTING:

@@ -12,7 +12,7 @@ from oodsweep.analysis.content import Plot, Section, Table
 from oodsweep.analysis.detection import panels
 from oodsweep.analysis.detection.frames import ID_TEST, at_defaults, over_seeds
 from oodsweep.analysis.detection.paper import CAVEAT, quoted
-from oodsweep.analysis.detection.results import Results, describe_cell
+from oodsweep.analysis.detection.results import DetectionResults, describe_cell
 from oodsweep.analysis.style import series_styles
 from oodsweep.core.columns import Columns
 
@@ -38,10 +38,10 @@ def perplexity(nll: np.ndarray, tokens: np.ndarray) -> float:
     return math.exp(nll.sum(dtype=np.float64) / tokens.sum()) if tokens.sum() else math.nan
 
 
-def generation_section(results: Results, losses: pd.DataFrame) -> Section:
+def generation_section(results: DetectionResults, losses: pd.DataFrame) -> Section:
     rows, samples = [], []
     for cell in results.default_cells(["generation"]):
-        outputs = [output for output in cell.outputs if output.probe == "generation"]
+        outputs = [output for output in cell.outputs if output.name == "generation"]
         for output in sorted(outputs, key=lambda output: output.s or 0):
             columns = results.run.store.read_columns(output.file)
             place = describe_cell(cell) | {"s": output.s}

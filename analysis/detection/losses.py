@@ -15,7 +15,7 @@ from oodsweep.analysis.detection.frames import (
     varying,
 )
 from oodsweep.analysis.detection.panels import line_plot, set_styles
-from oodsweep.analysis.detection.results import Results, describe_cell
+from oodsweep.analysis.detection.results import DetectionResults, describe_cell
 from oodsweep.core.calibration.setting import preference
 from oodsweep.core.columns import Columns
 from oodsweep.core.manifest import CellRecord, OutputRecord
@@ -26,34 +26,34 @@ _LENGTH_EDGES = np.array([0, 4, *(base << power for power in range(16) for base 
 _FEWEST_TEXTS = 5
 
 
-def text_losses(results: Results, columns: Columns) -> np.ndarray:
+def text_losses(results: DetectionResults, columns: Columns) -> np.ndarray:
     """Each text's loss per token: L_d + L_c (equation 7), or L_c alone if the study says so."""
     loss = columns["ce"].astype(np.float64)
     return loss if results.study.score == "ce" else loss + columns["mse"]
 
 
-def loss_table(results: Results) -> pd.DataFrame:
+def loss_table(results: DetectionResults) -> pd.DataFrame:
     """The mean loss over texts, for every diffusion cell, s, t and test set."""
     rows = []
     for cell in sorted(results.run.done, key=lambda cell: (cell.id, cell.model, cell.name)):
-        for name, output in probe_outputs(results, cell, "reconstruction"):
+        for name, output in output_outputs(results, cell, "reconstruction"):
             loss = text_losses(results, results.run.store.read_columns(output.file)).mean()
             place = {"s": output.s, "t": output.t, "set": name, "loss": loss}
             rows.append(describe_cell(cell) | place)
     return typed(rows, [*KEYS[:3], "seed", *KEYS[3:], "loss"]).astype({"loss": "float64"})
 
 
-def probe_outputs(
-    results: Results, cell: CellRecord, probe: str
+def output_outputs(
+    results: DetectionResults, cell: CellRecord, spec: str
 ) -> Iterator[tuple[str, OutputRecord]]:
     """A cell's outputs on ID test and the OOD sets, with the set's name, by s and t."""
-    found = [output for output in cell.outputs if output.probe == probe]
+    found = [output for output in cell.outputs if output.name == spec]
     found.sort(key=lambda output: (output.s or 0, output.t or 0))
     for name, split in results.test_sets(cell.id).items():
         yield from ((name, output) for output in found if output.data == split)
 
 
-def losses_section(results: Results, losses: pd.DataFrame) -> Section:
+def losses_section(results: DetectionResults, losses: pd.DataFrame) -> Section:
     if losses.empty:
         return Section("Reconstruction loss")
     styles = set_styles(results)
@@ -85,10 +85,10 @@ def losses_section(results: Results, losses: pd.DataFrame) -> Section:
     return Section("Reconstruction loss", text, items)
 
 
-def _by_length(results: Results) -> list[Table | Plot]:
+def _by_length(results: DetectionResults) -> list[Table | Plot]:
     rows = []
     for cell in results.default_cells(["reconstruction"]):
-        outputs = list(probe_outputs(results, cell, "reconstruction"))
+        outputs = list(output_outputs(results, cell, "reconstruction"))
         steps = {(output.s, output.t) for _, output in outputs}
         s, t = min(steps, key=lambda step: (preference("s", step[0]), preference("t", step[1])))
         for name, output in outputs:

@@ -12,7 +12,7 @@ from matplotlib.ticker import NullLocator
 
 from oodsweep.analysis.content import Plot
 from oodsweep.analysis.detection.frames import ID_TEST
-from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.style import new_figure, series_styles
 
 MAX_PANELS = 12
@@ -21,13 +21,13 @@ _UNORDERED = ("model", "noise")
 Styles = Mapping[str, Mapping[str, Any]]
 
 
-def set_styles(results: Results) -> Styles:
+def set_styles(results: DetectionResults) -> Styles:
     """ID test in grey, which no OOD set has."""
     names = [pairing.ood for pairing in results.run.manifest.pairings]
     return {ID_TEST: {"color": "#777777", "marker": "o"}, **series_styles(names)}
 
 
-def detector_styles(results: Results) -> Styles:
+def detector_styles(results: DetectionResults) -> Styles:
     """By label, whichever of the detectors a figure shows and however they rank."""
     pairs = sorted({(each.model, each.detector) for each in results.selected})
     return series_styles([results.label(*pair) for pair in pairs])

@@ -5,7 +5,7 @@ from importlib import resources
 import pandas as pd
 
 from oodsweep.analysis.content import Section, Table
-from oodsweep.analysis.detection.results import DETECTOR, Results
+from oodsweep.analysis.detection.results import DETECTOR, DetectionResults
 
 CAVEAT = (
     "Sets are matched by name only: the paper's splits, models and training may differ from "
@@ -13,7 +13,7 @@ CAVEAT = (
 )
 
 
-def quoted(results: Results, table: int, keys: list[str]) -> pd.DataFrame:
+def quoted(results: DetectionResults, table: int, keys: list[str]) -> pd.DataFrame:
     """One of the paper's tables, with a column a metric; no rows unless the study quotes it."""
     with resources.files(__package__).joinpath("paper.csv").open() as file:
         numbers = pd.read_csv(file, dtype={"s": "Int64", "t": "Int64"})
@@ -24,7 +24,7 @@ def quoted(results: Results, table: int, keys: list[str]) -> pd.DataFrame:
 
 
 def beside(
-    results: Results, frame: pd.DataFrame, table: int, keys: list[str]
+    results: DetectionResults, frame: pd.DataFrame, table: int, keys: list[str]
 ) -> tuple[pd.DataFrame, str]:
     """A frame by `set` with the paper's numbers as `quoted_*`, and a sentence for its caption."""
     theirs = quoted(results, table, ["id", "ood", *keys]).rename(columns={"ood": "set"})
@@ -37,7 +37,7 @@ def beside(
     return merged, f" The quoted columns are from {source}. {CAVEAT}"
 
 
-def paper_section(results: Results) -> Section:
+def paper_section(results: DetectionResults) -> Section:
     """The selected settings beside Table 6, or beside Table 8 for T5 and BART."""
     keys = ["id", "ood", "detector", "model"]
     published = {

@@ -10,9 +10,9 @@ import pandas as pd
 from oodsweep.analysis.content import Plot, Section, Table
 from oodsweep.analysis.detection import panels
 from oodsweep.analysis.detection.frames import nearest_t, over_seeds, tidy_table, varying
-from oodsweep.analysis.detection.losses import KEYS, probe_outputs, text_losses
+from oodsweep.analysis.detection.losses import KEYS, output_outputs, text_losses
 from oodsweep.analysis.detection.paper import CAVEAT, quoted
-from oodsweep.analysis.detection.results import Results, describe_cell
+from oodsweep.analysis.detection.results import DetectionResults, describe_cell
 from oodsweep.core.columns import Columns
 from oodsweep.core.manifest import CellRecord
 
@@ -26,13 +26,13 @@ _OUTCOMES = {
 }
 
 
-def restoration_section(results: Results, losses: pd.DataFrame) -> Section:
+def restoration_section(results: DetectionResults, losses: pd.DataFrame) -> Section:
     counts = []
     examples: list[dict[str, Any]] = []
     illustrated = set()
     for cell in results.default_cells(["restoration"]):
         vocabulary = _vocabulary(results, cell)
-        outputs = list(probe_outputs(results, cell, "restoration"))
+        outputs = list(output_outputs(results, cell, "restoration"))
         steps = sorted({output.t or 0 for _, output in outputs})
         for name, output in outputs:
             columns = results.run.store.read_columns(output.file)
@@ -97,21 +97,21 @@ def _readable(token: str) -> str:
     return token.lstrip("Ġ▁") or token
 
 
-def _vocabulary(results: Results, cell: CellRecord) -> set[str] | None:
+def _vocabulary(results: DetectionResults, cell: CellRecord) -> set[str] | None:
     for output in cell.outputs:
-        if output.probe == "vocabulary":
+        if output.name == "vocabulary":
             return set().union(*results.run.store.read_columns(output.file)["token"])
     return None
 
 
 def _examples(
-    results: Results, cell: CellRecord, split: str, place: dict[str, Any], columns: Columns
+    results: DetectionResults, cell: CellRecord, split: str, place: dict[str, Any], columns: Columns
 ) -> Iterator[dict[str, Any]]:
     """The same randomly drawn rows for every model and t."""
     loss = np.full(len(columns["token"]), np.nan)
     wanted = ("reconstruction", split, place["s"], place["t"])
     for output in cell.outputs:
-        if (output.probe, output.data, output.s, output.t) == wanted:
+        if (output.name, output.data, output.s, output.t) == wanted:
             loss = text_losses(results, results.run.store.read_columns(output.file))
     for row in sorted(np.random.default_rng(0).permutation(len(loss))[:EXAMPLES]):
         tokens, restored = columns["token"][row], columns["restored"][row]
@@ -131,7 +131,7 @@ def _example_table(examples: list[dict[str, Any]]) -> Table:
     return Table("restored_examples", ordered, caption)
 
 
-def _statistics(results: Results, per_seed: pd.DataFrame) -> list[Table | Plot]:
+def _statistics(results: DetectionResults, per_seed: pd.DataFrame) -> list[Table | Plot]:
     values = [*_OUTCOMES, "loss", "vocabulary", "overlap"]
     frame = over_seeds(per_seed, KEYS, values)[["id", "model", "t", "set", "seeds", *values]]
     groups, note = panels.split_panels(frame, ["id", "model", "t"])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from oodsweep.analysis.detection.frames import ID_TEST, at_defaults, beta_text, over_seeds, typed
 from oodsweep.analysis.run import Run
-from oodsweep.core.calibration import Calibrated, Signals, calibrate
+from oodsweep.core.calibration import Calibrated, StoredScores, calibrate
 from oodsweep.core.manifest import CellRecord, DetectionRecord
 from oodsweep.core.metrics import detection as metrics
 
@@ -21,11 +21,11 @@ COLUMNS = ["id", "ood", "model", "detector", "size", "seed", *SETTING, "auroc", 
 COLUMNS += [*METRICS[2:], "dev_auroc"]
 
 
-class Results:
+class DetectionResults:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.study = run.manifest.detection or DetectionRecord()
-        self.signals = Signals(run.manifest, run.store)
+        self.scorers = StoredScores(run.manifest, run.store)
         self._words: dict[str, np.ndarray] = {}
 
     @cached_property
@@ -56,9 +56,9 @@ class Results:
         rows = []
         for each in self.calibrated:
             test = f"{each.id}/test"
-            inside = each.scores(self.signals, test)
+            inside = each.scores(self.scorers, test)
             for ood, split in self.ood_sets(each.id).items():
-                outside = each.scores(self.signals, split)
+                outside = each.scores(self.scorers, split)
                 row = {
                     "ood": ood,
                     "auroc": metrics.auroc(inside, outside),
@@ -106,10 +106,10 @@ class Results:
         models = {each.model for each in self.selected if each.detector == detector}
         return f"{detector} ({model})" if len(models) > 1 else detector
 
-    def default_cells(self, probes: Iterable[str]) -> list[CellRecord]:
+    def default_cells(self, specs: Iterable[str]) -> list[CellRecord]:
         """Of the cells with such outputs, each model's at its largest size and default noise, β."""
-        wanted = set(probes)
-        cells = [cell for cell in self.run.done if wanted & {out.probe for out in cell.outputs}]
+        wanted = set(specs)
+        cells = [cell for cell in self.run.done if wanted & {out.name for out in cell.outputs}]
         if not cells:
             return []
         frame = pd.DataFrame([describe_cell(cell) | {"method": cell.method} for cell in cells])

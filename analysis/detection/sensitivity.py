@@ -15,13 +15,13 @@ from oodsweep.analysis.detection.frames import (
 )
 from oodsweep.analysis.detection.losses import KEYS, LOSS
 from oodsweep.analysis.detection.paper import beside
-from oodsweep.analysis.detection.results import DETECTOR, Results
+from oodsweep.analysis.detection.results import DETECTOR, DetectionResults
 from oodsweep.analysis.style import new_figure
 
 AUROC = ("auroc", "AUROC (%)")
 
 
-def sensitivity_section(results: Results, losses: pd.DataFrame) -> Section:
+def sensitivity_section(results: DetectionResults, losses: pd.DataFrame) -> Section:
     table = results.table.rename(columns={"ood": "set"})
     mixed = at_defaults(table[table["detector"] == "diffusion_maha"], "size", "noise", "beta", "s")
     plain = table.loc[table["detector"] == "diffusion", [*KEYS, "seed", "auroc"]]
@@ -41,7 +41,7 @@ def sensitivity_section(results: Results, losses: pd.DataFrame) -> Section:
     return Section("Effect of the settings", text, items)
 
 
-def _by_lambda(results: Results, mixed: pd.DataFrame) -> list[Table | Plot]:
+def _by_lambda(results: DetectionResults, mixed: pd.DataFrame) -> list[Table | Plot]:
     rows = varying(at_defaults(mixed, "t"), "lambda").sort_values(
         ["id", "model", "lambda"], kind="stable"
     )
@@ -97,7 +97,9 @@ def _heat_map(mixed: pd.DataFrame) -> list[Table | Plot]:
     return [Plot(name, figure, caption + outlines + note), Table(name, frame, caption, shown=False)]
 
 
-def _by_training(results: Results, trainings: pd.DataFrame, column: str) -> list[Table | Plot]:
+def _by_training(
+    results: DetectionResults, trainings: pd.DataFrame, column: str
+) -> list[Table | Plot]:
     """The loss and the AUROC of `diffusion`, against β or the noise placement."""
     rows = varying(trainings, column)
     if rows.empty:
@@ -121,7 +123,7 @@ def _by_training(results: Results, trainings: pd.DataFrame, column: str) -> list
     return [Plot(name, figure, caption + bars + note), Table(name, frame, caption + source)]
 
 
-def _by_size(results: Results) -> list[Table | Plot]:
+def _by_size(results: DetectionResults) -> list[Table | Plot]:
     frame = varying(results.ranking, "size", by=DETECTOR[:3]).sort_values(DETECTOR)
     if frame.empty:
         return []

@@ -1,6 +1,6 @@
 """The detection scores of each cell, for MLflow."""
 
-from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.run import Run
 from oodsweep.core.metrics.detection import auroc, far95
 
@@ -10,14 +10,14 @@ def cell_scores(run: Run) -> dict[str, dict[str, float]]:
 
     A cell has none when another noise placement or β was selected. The ensemble has no cell.
     """
-    results = Results(run)
+    results = DetectionResults(run)
     scores: dict[str, dict[str, float]] = {cell.name: {} for cell in run.done}
     for each in results.selected:
         if each.cell is None:
             continue
-        inside = each.scores(results.signals, f"{each.id}/test")
+        inside = each.scores(results.scorers, f"{each.id}/test")
         for ood, split in results.ood_sets(each.id).items():
-            outside = each.scores(results.signals, split)
+            outside = each.scores(results.scorers, split)
             scores[each.cell][f"auroc/{each.detector}/{ood}"] = auroc(inside, outside)
             scores[each.cell][f"far95/{each.detector}/{ood}"] = far95(inside, outside)
     return scores

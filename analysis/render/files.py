@@ -32,27 +32,27 @@ def render(sections: Iterable[Section]) -> list[list[Rendered]]:
     return [[_render(item, taken) for item in section.items] for section in sections]
 
 
-def write_files(folder: Path, rendered: list[list[Rendered]], ledger_name: str) -> None:
+def write_files(folder: Path, rendered: list[list[Rendered]], index_name: str) -> None:
     """Write the files, and remove those that an earlier call wrote and this one does not.
 
-    The ledger holds the digests of what was written. A file with other content is the user's.
+    The index holds the digests of what was written. A file with other content is the user's.
     """
     files = {name: data for part in rendered for one in part for name, data in one.files.items()}
-    ledger = folder / ledger_name
-    earlier = _read_ledger(ledger)
+    index = folder / index_name
+    earlier = _read_index(index)
     current = {(name, digest_of(data)) for name, data in files.items()}
     # Listed before they are written, so that an interruption leaves no file unaccounted for.
-    write_atomically(ledger, json.dumps(sorted(earlier | current)).encode())
+    write_atomically(index, json.dumps(sorted(earlier | current)).encode())
     for name, digest in earlier:
         with contextlib.suppress(OSError):
             if name not in files and digest_of((folder / name).read_bytes()) == digest:
                 (folder / name).unlink()
     for name, data in files.items():
         write_atomically(folder / name, data)
-    write_atomically(ledger, json.dumps(sorted(current)).encode())
+    write_atomically(index, json.dumps(sorted(current)).encode())
 
 
-def _read_ledger(path: Path) -> set[tuple[str, str]]:
+def _read_index(path: Path) -> set[tuple[str, str]]:
     try:
         entries = json.loads(path.read_bytes())
         return {(name, str(digest)) for name, digest in entries if _OURS.fullmatch(name)}

@@ -3,7 +3,7 @@
 from oodsweep.core.calibration.calibrated import BASELINES, ENSEMBLE, Calibrated, Member, Term
 from oodsweep.core.calibration.selection import calibrate
 from oodsweep.core.calibration.setting import Setting
-from oodsweep.core.calibration.stored_scores import ScoreError, Signals, ood_dev_split
+from oodsweep.core.calibration.stored_scores import ScoreError, StoredScores, ood_dev_split
 
 __all__ = [
     "BASELINES",
@@ -12,7 +12,7 @@ __all__ = [
     "Member",
     "ScoreError",
     "Setting",
-    "Signals",
+    "StoredScores",
     "Term",
     "calibrate",
     "ood_dev_split",

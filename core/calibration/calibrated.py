@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oodsweep.core.calibration.setting import Setting
-from oodsweep.core.calibration.stored_scores import SignalKey, Signals
+from oodsweep.core.calibration.stored_scores import ScorerKey, StoredScores
 
 BASELINES = ("length", "unigram")
 """Detectors that show when a benchmark is trivial. They never join the ensemble."""
@@ -19,17 +19,17 @@ Reason = Literal["ood_dev", "tie", "default", "only"]
 
 @dataclass(frozen=True)
 class Term:
-    """weight × (signal − mean) / scale. Mean and scale come from ID dev, or are 0 and 1 if raw."""
+    """weight × (scorer − mean) / scale. Mean and scale come from ID dev, or are 0 and 1 if raw."""
 
     cell: str
-    signal: str
+    scorer: str
     weight: float
     mean: float = 0.0
     scale: float = 1.0
 
     @property
-    def key(self) -> SignalKey:
-        return (self.cell, self.signal)
+    def key(self) -> ScorerKey:
+        return (self.cell, self.scorer)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Calibrated:
     size: int
     seed: int
     cell: str | None
-    """The cell whose signals it uses; None for the ensemble, which uses several."""
+    """The cell whose scorers it uses; None for the ensemble, which uses several."""
     setting: Setting
     terms: tuple[Term, ...]
     dev_auroc: float | None
@@ -69,23 +69,23 @@ class Calibrated:
         """True for exactly one setting of each (id, model, detector, size, seed)."""
         return self.reason is not None
 
-    def combine(self, raw: Mapping[SignalKey, ArrayLike]) -> np.ndarray:
-        """Scores from raw signals, by (cell name, signal key)."""
+    def combine(self, raw: Mapping[ScorerKey, ArrayLike]) -> np.ndarray:
+        """Scores from raw scorers, by (cell name, scorer key)."""
         return weighted_sum(self.terms, raw)
 
-    def scores(self, signals: Signals, split: str) -> np.ndarray:
+    def scores(self, scorers: StoredScores, split: str) -> np.ndarray:
         """Scores on a stored split such as `sst2/test`."""
-        return self.combine({term.key: signals.read(term.key, split) for term in self.terms})
+        return self.combine({term.key: scorers.read(term.key, split) for term in self.terms})
 
 
-def weighted_sum(terms: Sequence[Term], raw: Mapping[SignalKey, ArrayLike]) -> np.ndarray:
-    """Σ weight × (signal − mean) / scale, row by row, so that no row depends on the others."""
+def weighted_sum(terms: Sequence[Term], raw: Mapping[ScorerKey, ArrayLike]) -> np.ndarray:
+    """Σ weight × (scorer − mean) / scale, row by row, so that no row depends on the others."""
     parts = [
         term.weight * (np.asarray(raw[term.key], dtype=np.float64) - term.mean) / term.scale
         for term in terms
     ]
     if len(shapes := {part.shape for part in parts}) != 1:
-        raise ValueError(f"The signals must have one shape, not {sorted(shapes)}.")
+        raise ValueError(f"The scorers must have one shape, not {sorted(shapes)}.")
     return sum(parts[1:], start=parts[0])
 
 

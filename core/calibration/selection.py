@@ -1,4 +1,4 @@
-"""Calibration of a whole run. Scores are reached through `DevSignals`, which has no test data."""
+"""Calibration of a whole run. Scores are reached through `DevScores`, which has no test data."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from oodsweep.core.calibration.calibrated import (
     weighted_sum,
 )
 from oodsweep.core.calibration.setting import Setting
-from oodsweep.core.calibration.stored_scores import DevSignals
+from oodsweep.core.calibration.stored_scores import DevScores
 from oodsweep.core.manifest import CellRecord, DetectionRecord, Manifest, VariantRecord
 from oodsweep.core.metrics.detection import auroc, threshold
 from oodsweep.core.store import Store
@@ -37,7 +37,7 @@ def calibrate(manifest: Manifest, store: Store) -> list[Calibrated]:
 
     results = []
     for (id_set, _, _), cells in sorted(groups.items()):
-        dev = DevSignals(manifest, store, id_set)
+        dev = DevScores(manifest, store, id_set)
         rivals: dict[tuple[str, str], list[Calibrated]] = defaultdict(list)
         for cell in cells:
             for variant in cell.variants:
@@ -51,12 +51,12 @@ def calibrate(manifest: Manifest, store: Store) -> list[Calibrated]:
 
 
 def _fit(
-    cell: CellRecord, variant: VariantRecord, dev: DevSignals, study: DetectionRecord
+    cell: CellRecord, variant: VariantRecord, dev: DevScores, study: DetectionRecord
 ) -> Calibrated:
     terms = []
     for record in variant.terms:
         if record.weight:
-            key = (cell.name, record.signal)
+            key = (cell.name, record.scorer)
             scaling = mean_and_scale(dev.id_dev([key])[key]) if variant.standardise else (0.0, 1.0)
             terms.append(Term(*key, record.weight, *scaling))
     inside, outside = _dev_scores(terms, dev)
@@ -88,7 +88,7 @@ def _select(rivals: list[Calibrated]) -> list[Calibrated]:
     return [replace(each, reason=reason) if each is winner else each for each in ordered]
 
 
-def _fit_ensemble(members: list[Calibrated], dev: DevSignals, study: DetectionRecord) -> Calibrated:
+def _fit_ensemble(members: list[Calibrated], dev: DevScores, study: DetectionRecord) -> Calibrated:
     standardised = [list(_standardised(member.terms, dev)) for member in members]
     scores = [_dev_scores(terms, dev) for terms in standardised]
     ood_columns = [outside for _, outside in scores if outside is not None]
@@ -122,7 +122,7 @@ def _fit_ensemble(members: list[Calibrated], dev: DevSignals, study: DetectionRe
     )
 
 
-def _standardised(terms: Sequence[Term], dev: DevSignals) -> Iterator[Term]:
+def _standardised(terms: Sequence[Term], dev: DevScores) -> Iterator[Term]:
     """Terms that sum to (f − mean f) / sd f on ID dev, where f is the sum of those given."""
     raw = dev.id_dev([term.key for term in terms])
     _, scale = mean_and_scale(weighted_sum(terms, raw))
@@ -130,7 +130,7 @@ def _standardised(terms: Sequence[Term], dev: DevSignals) -> Iterator[Term]:
         yield replace(term, weight=term.weight / scale, mean=float(raw[term.key].mean()))
 
 
-def _dev_scores(terms: Sequence[Term], dev: DevSignals) -> tuple[np.ndarray, np.ndarray | None]:
+def _dev_scores(terms: Sequence[Term], dev: DevScores) -> tuple[np.ndarray, np.ndarray | None]:
     keys = [term.key for term in terms]
     outside = dev.ood_dev(keys)
     inside = weighted_sum(terms, dev.id_dev(keys))

@@ -8,30 +8,30 @@ from oodsweep.core.errors import OodsweepError
 from oodsweep.core.manifest import Manifest
 from oodsweep.core.store import Store
 
-SignalKey = tuple[str, str]
-"""A cell's name, and a key of its `signals`."""
+ScorerKey = tuple[str, str]
+"""A cell's name, and a key of its `scorers`."""
 
 
 class ScoreError(OodsweepError):
     """Stored scores are missing or unusable, so no number can be given for them."""
 
 
-class Signals:
-    """The signals of a run's cells, on any split."""
+class StoredScores:
+    """The scorers of a run's cells, on any split."""
 
     def __init__(self, manifest: Manifest, store: Store) -> None:
         self._splits = manifest.splits
-        self._files = {cell.name: cell.signals for cell in manifest.cells}
+        self._files = {cell.name: cell.scorers for cell in manifest.cells}
         self._column = lru_cache(maxsize=1024)(
             lambda file: store.read_columns(file)["score"].astype(np.float64)
         )
 
-    def read(self, key: SignalKey, split: str) -> np.ndarray:
+    def read(self, key: ScorerKey, split: str) -> np.ndarray:
         """One finite score for each row of the split."""
-        cell, signal = key
-        subject = f"The scores '{signal}' of {cell} on {split}"
+        cell, scorer = key
+        subject = f"The scores '{scorer}' of {cell} on {split}"
         try:
-            scores = self._column(self._files[cell][signal][split])
+            scores = self._column(self._files[cell][scorer][split])
         except (KeyError, FileNotFoundError):
             raise ScoreError(f"{subject} are not in the store. Run the study again.") from None
         rows = self._splits[split].rows
@@ -45,11 +45,11 @@ class Signals:
         return scores
 
 
-class DevSignals:
-    """The signals of one ID set on its dev split and on `ood_dev`: all that calibration sees."""
+class DevScores:
+    """The scorers of one ID set on its dev split and on `ood_dev`: all that calibration sees."""
 
     def __init__(self, manifest: Manifest, store: Store, id_set: str) -> None:
-        self._signals = Signals(manifest, store)
+        self._scorers = StoredScores(manifest, store)
         self._id_dev = f"{id_set}/dev"
         self._ood_dev = ood_dev_split(manifest, id_set)
         tested = {pairing.data for pairing in manifest.pairings if pairing.id == id_set}
@@ -58,13 +58,13 @@ class DevSignals:
                 f"{self._ood_dev} cannot be ood_dev for {id_set}: it is also ID data or test data."
             )
 
-    def id_dev(self, keys: list[SignalKey]) -> dict[SignalKey, np.ndarray]:
-        return {key: self._signals.read(key, self._id_dev) for key in keys}
+    def id_dev(self, keys: list[ScorerKey]) -> dict[ScorerKey, np.ndarray]:
+        return {key: self._scorers.read(key, self._id_dev) for key in keys}
 
-    def ood_dev(self, keys: list[SignalKey]) -> dict[SignalKey, np.ndarray] | None:
+    def ood_dev(self, keys: list[ScorerKey]) -> dict[ScorerKey, np.ndarray] | None:
         if self._ood_dev is None:
             return None
-        return {key: self._signals.read(key, self._ood_dev) for key in keys}
+        return {key: self._scorers.read(key, self._ood_dev) for key in keys}
 
 
 def ood_dev_split(manifest: Manifest, id_set: str) -> str | None:

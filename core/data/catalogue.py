@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from oodsweep.core.data import demo
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.hub import Hosted, ParquetFiles, Remote, Streamed
 from oodsweep.core.data.preparation import balanced_by_stars, paragraphs_only
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,11 @@ class Entry:
     """The columns to use where they exist; otherwise they are inferred."""
     names: Mapping[str, str] = field(default_factory=dict)
     """Class names for the labels that copies of the set use."""
-    keep: Callable[[Table], Table] | None = None
+    keep: Callable[[RawTable], RawTable] | None = None
     """Leaves out the rows that the paper does not use."""
-    divide: Callable[[dict[str, Examples], Remarks], dict[str, Examples]] | None = None
+    divide: Callable[[dict[str, Examples], Diagnostics], dict[str, Examples]] | None = None
     """Makes the splits from the rows of all that are given."""
-    bundled: Callable[[Remarks], dict[str, Examples]] | None = None
+    bundled: Callable[[Diagnostics], dict[str, Examples]] | None = None
     """Makes the splits from what is installed."""
 
 

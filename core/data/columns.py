@@ -5,7 +5,7 @@ from typing import Any
 
 from oodsweep.core.data.names import SPLIT_NAMES, bare, is_number, label_name, listed
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 
 _PAIRS = [
     ("sentence1", "sentence2"),
@@ -40,7 +40,7 @@ def has_known_name(column: str) -> bool:
     return bare(column) in KNOWN_NAMES
 
 
-def text_columns(table: Table, spec: DataSpec) -> tuple[list[str], str | None]:
+def text_columns(table: RawTable, spec: DataSpec) -> tuple[list[str], str | None]:
     """The columns that make up the text, and the one that holds the second of a pair."""
     pair = table.find(spec.pair, "pair") if spec.pair else None
     if spec.text:
@@ -54,22 +54,24 @@ def text_columns(table: Table, spec: DataSpec) -> tuple[list[str], str | None]:
     named = [[column for column in table.named(names) if column in free] for names in _TEXTS]
     found = next(filter(None, named), None) or _likely_texts(table, free)
     if len(found) != 1:
-        raise table.remarks.error(
+        raise table.diagnostics.error(
             f"which column is the text: {listed(found or table.columns)}? Set `text` to its name "
             "or number (and `pair` to the second of a pair)."
         )
     others = [c for c in free if c not in found and _words(table.columns[c]) >= 4]
     if others:
-        table.remarks.note(f"the text in {listed(others)} is not used; `text` can join columns.")
+        table.diagnostics.note(
+            f"the text in {listed(others)} is not used; `text` can join columns."
+        )
     return found, pair
 
 
-def label_candidates(table: Table, spec: DataSpec, taken: Sequence[str | None]) -> list[str]:
+def label_candidates(table: RawTable, spec: DataSpec, taken: Sequence[str | None]) -> list[str]:
     """The label column, or several if it is ambiguous, or none."""
     if spec.label:
         column = table.find(spec.label, "label")
         if column in taken:
-            raise table.remarks.error(f"'{column}' cannot be both the text and the label.")
+            raise table.diagnostics.error(f"'{column}' cannot be both the text and the label.")
         return [column]
     group = spec.group and table.find(spec.group, "group")
     free = [column for column in table.columns if column not in (*taken, group)]
@@ -78,11 +80,11 @@ def label_candidates(table: Table, spec: DataSpec, taken: Sequence[str | None]) 
             return found
     found = [c for c in free if bare(c) not in _IDS and _is_categorical(table.columns[c])]
     if len(found) == 1 and not found[0].startswith("column "):
-        table.remarks.warn(f"only '{found[0]}' looks like a label; set `label` to confirm it.")
+        table.diagnostics.warn(f"only '{found[0]}' looks like a label; set `label` to confirm it.")
     return found
 
 
-def _likely_texts(table: Table, free: list[str]) -> list[str]:
+def _likely_texts(table: RawTable, free: list[str]) -> list[str]:
     if len(free) == 1:
         return free
     words = {column: _words(table.columns[column]) for column in free}

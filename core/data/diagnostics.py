@@ -16,7 +16,7 @@ class _Note(NamedTuple):
 
 
 @dataclass
-class Remarks:
+class Diagnostics:
     """Choices made and rows dropped (notes), and what may be wrong (warnings)."""
 
     subject: str = ""
@@ -36,11 +36,11 @@ class Remarks:
             subjects[note.subject].append(note)
         return [_line(subject, notes) for subject, notes in subjects.items()]
 
-    def about(self, subject: str) -> "Remarks":
-        """Remarks that go into the same lists under another subject."""
+    def about(self, subject: str) -> "Diagnostics":
+        """Diagnostics that go into the same lists under another subject."""
         return replace(self, subject=subject, file="")
 
-    def in_file(self, name: str) -> "Remarks":
+    def in_file(self, name: str) -> "Diagnostics":
         return replace(self, file=name)
 
     def note(self, sentence: str) -> None:

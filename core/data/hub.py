@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.arrow import dataset_table, read_parquet
 from oodsweep.core.data.hub_access import fetching
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 from oodsweep.core.schema import key_of
 
 
@@ -25,16 +25,16 @@ class Hosted:
     subset: str | None = None
     """The value of the column `subset` to keep: MRQA has all its sets in one table."""
 
-    def fetch(self, remarks: Remarks) -> list[Table]:
-        loaded = load(self.repository, self.config, None, remarks)
+    def fetch(self, diagnostics: Diagnostics) -> list[RawTable]:
+        loaded = load(self.repository, self.config, None, diagnostics)
         if self.split not in loaded:
-            raise remarks.error(f"{self.repository} has no split '{self.split}'.")
+            raise diagnostics.error(f"{self.repository} has no split '{self.split}'.")
         dataset = loaded[self.split]
         if self.subset:
             subsets = dataset.with_format("arrow")["subset"].to_pylist()
             rows = [row for row, subset in enumerate(subsets) if subset == self.subset]
             dataset = dataset.select(rows, keep_in_memory=True)
-        return [dataset_table(dataset, remarks)]
+        return [dataset_table(dataset, diagnostics)]
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class ParquetFiles:
     pattern: str
     revision: str | None = None
 
-    def fetch(self, remarks: Remarks) -> list[Table]:
+    def fetch(self, diagnostics: Diagnostics) -> list[RawTable]:
         from huggingface_hub import snapshot_download
 
-        with fetching(self.repository, self.revision, remarks) as offline:
+        with fetching(self.repository, self.revision, diagnostics) as offline:
             folder = snapshot_download(
                 self.repository,
                 repo_type="dataset",
@@ -59,7 +59,7 @@ class ParquetFiles:
             )
             if not (files := sorted(Path(folder).glob(self.pattern))):
                 raise FileNotFoundError(f"no file matches {self.pattern}")
-        return [read_parquet(file.read_bytes(), remarks) for file in files]
+        return [read_parquet(file.read_bytes(), diagnostics) for file in files]
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Streamed:
     keys: tuple[str, ...]
     rows: int
 
-    def fetch(self, remarks: Remarks) -> list[Table]:
+    def fetch(self, diagnostics: Diagnostics) -> list[RawTable]:
         import pyarrow
         import pyarrow.parquet
         from huggingface_hub import HfFileSystem, cached_assets_path
@@ -80,7 +80,7 @@ class Streamed:
         key = key_of(self.repository, self.file, self.keys, self.rows)
         cached = cached_assets_path("oodsweep") / f"{key}.parquet"
         if not cached.exists():
-            with fetching(self.repository, None, remarks) as offline:
+            with fetching(self.repository, None, diagnostics) as offline:
                 if offline:
                     raise ConnectionError
                 with HfFileSystem().open(f"datasets/{self.repository}/{self.file}") as file:
@@ -89,16 +89,18 @@ class Streamed:
             partial = cached.with_suffix(f".{os.getpid()}")
             pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), partial)
             partial.replace(cached)
-        remarks.note(f"at most the first {self.rows:,} rows of {self.file} are read.")
-        return [read_parquet(cached.read_bytes(), remarks)]
+        diagnostics.note(f"at most the first {self.rows:,} rows of {self.file} are read.")
+        return [read_parquet(cached.read_bytes(), diagnostics)]
 
 
 Remote = Hosted | ParquetFiles | Streamed
 
 
-def load(repository: str, config: str | None, revision: str | None, remarks: Remarks) -> Any:
+def load(
+    repository: str, config: str | None, revision: str | None, diagnostics: Diagnostics
+) -> Any:
     """A `DatasetDict`: from the hub if it answers, else from the cache."""
     import datasets
 
-    with fetching(repository, revision, remarks):
+    with fetching(repository, revision, diagnostics):
         return datasets.load_dataset(repository, config, revision=revision)

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.errors import UnreachableError
 
 _TIMEOUT_SECONDS = 10
 
 
 @contextmanager
-def fetching(repository: str, revision: str | None, remarks: Remarks) -> Iterator[bool]:
+def fetching(repository: str, revision: str | None, diagnostics: Diagnostics) -> Iterator[bool]:
     """Yields whether only the cache can be used, and turns a failure into one message."""
     obstacle = _obstacle(repository, revision)
     try:
@@ -22,9 +22,9 @@ def fetching(repository: str, revision: str | None, remarks: Remarks) -> Iterato
         if obstacle is None and isinstance(error, ValueError):
             cause = " ".join(str(error).partition("Example of usage")[0].split())[:600]
             hint = " Set `config`." if "config" in cause.lower() else ""
-            raise remarks.error(f"{repository} cannot be loaded: {cause}{hint}") from None
+            raise diagnostics.error(f"{repository} cannot be loaded: {cause}{hint}") from None
         raise UnreachableError(
-            f"{remarks.subject}: {repository} cannot be fetched from the hub "
+            f"{diagnostics.subject}: {repository} cannot be fetched from the hub "
             f"({obstacle or _reason(error)}) and is not cached. Check the name and the connection "
             "(`hf auth login` for a gated set), or give local files as `train`, `dev` and `test` "
             "beside `source`."

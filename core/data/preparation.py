@@ -2,46 +2,50 @@
 
 import re
 
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import renamed
 from oodsweep.core.data.names import bare, counted, listed
 from oodsweep.core.data.sampling import DATA_SEED, shuffled
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 
 AMAZON_SIZES = {"train": 25_000, "dev": 10_000, "test": 10_000}
 _STARS = {"1": "negative", "2": "negative", "3": None, "4": "positive", "5": "positive"}
 _NOT_A_PARAGRAPH = re.compile(r"\s*<(table|tr|td|th|ul|ol|dl|li|dd|dt)\b", re.IGNORECASE)
 
 
-def paragraphs_only(table: Table) -> Table:
+def paragraphs_only(table: RawTable) -> RawTable:
     """Natural Questions without tables and lists, told by the tag that opens the context."""
     contexts = table.columns.get("context", [""] * len(table))
     rows = [row for row, text in enumerate(contexts) if not _NOT_A_PARAGRAPH.match(str(text))]
     if dropped := len(table) - len(rows):
-        table.remarks.note(f"dropped {counted(dropped, 'question')} over tables and lists.")
+        table.diagnostics.note(f"dropped {counted(dropped, 'question')} over tables and lists.")
     return table.take(rows)
 
 
-def balanced_by_stars(given: dict[str, Examples], remarks: Remarks) -> dict[str, Examples]:
+def balanced_by_stars(given: dict[str, Examples], diagnostics: Diagnostics) -> dict[str, Examples]:
     """One or two stars against four or five, as many of each.
 
     Reviews given only as `train` are divided into the paper's three splits, scaled down if they
     are too few. Splits that the user made stay apart.
     """
     if set(given) == {"train"}:
-        return _draw(given["train"], AMAZON_SIZES, remarks)
+        return _draw(given["train"], AMAZON_SIZES, diagnostics)
     splits: dict[str, Examples] = {}
     for split, examples in given.items():
         size = AMAZON_SIZES.get(split, AMAZON_SIZES["test"])
-        splits |= _draw(examples, {split: size}, remarks.about(f"{remarks.subject} {split}"))
+        splits |= _draw(
+            examples, {split: size}, diagnostics.about(f"{diagnostics.subject} {split}")
+        )
     return splits
 
 
-def _draw(reviews: Examples, sizes: dict[str, int], remarks: Remarks) -> dict[str, Examples]:
+def _draw(
+    reviews: Examples, sizes: dict[str, int], diagnostics: Diagnostics
+) -> dict[str, Examples]:
     labels = {label for label in reviews.label or () if label}
     if not labels or not labels <= {*_STARS, "negative", "positive"}:
-        raise remarks.error(
+        raise diagnostics.error(
             f"the labels must be 1 to 5 stars, not {listed(sorted(labels)) or 'missing'}. "
             "Set `label` to the column of stars."
         )
@@ -64,10 +68,12 @@ def _draw(reviews: Examples, sizes: dict[str, int], remarks: Remarks) -> dict[st
             sorted(row for rows in classes.values() for row in rows[start:end])
         )
         start = end
-    remarks.note(
+    diagnostics.note(
         f"drew {2 * start:,} of {counted(len(reviews), 'review')}, half of them positive, after "
         f"dropping {unfit:,} with three stars, no text or a repeated text."
     )
     if each < wanted:
-        remarks.warn(f"only {2 * start:,} balanced reviews, where the paper has {2 * wanted:,}.")
+        diagnostics.warn(
+            f"only {2 * start:,} balanced reviews, where the paper has {2 * wanted:,}."
+        )
     return splits

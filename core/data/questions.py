@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from oodsweep.core.data.names import bare, counted
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 
 
-def answer_column(table: Table) -> str | None:
+def answer_column(table: RawTable) -> str | None:
     return next(iter(table.named(["answers", "answer", "answer_text"])), None)
 
 
 def read_answers(
-    table: Table, column: str, contexts: list[str]
+    table: RawTable, column: str, contexts: list[str]
 ) -> tuple[list[list[str]], list[list[int] | None]]:
     """Each question's accepted answers, and the span of one of them."""
     nothing = [None] * len(table)
@@ -33,7 +33,7 @@ def read_answers(
             given = [(text, at) for text, at in _answers(cell, start) if text.strip()]
             marked = list(_marked(marks))
         except (LookupError, TypeError, ValueError, OverflowError):
-            raise table.remarks.error(
+            raise table.diagnostics.error(
                 f"the answers of question {len(answers) + 1:,} are in neither SQuAD's nor MRQA's "
                 f"form: {str(marks or cell)[:60]}."
             ) from None
@@ -46,7 +46,7 @@ def read_answers(
         answers.append(texts)
         spans.append(span)
     if moved:
-        table.remarks.note(
+        table.diagnostics.note(
             f"{counted(moved, 'answer')} with no valid offset, found by searching the context."
         )
     return answers, spans

@@ -6,14 +6,14 @@ from dataclasses import fields
 from typing import Any
 
 from oodsweep.core.data.columns import label_candidates, text_columns
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.folders import read_paths
 from oodsweep.core.data.names import counted, label_name, listed
 from oodsweep.core.data.placeholders import without_placeholders
 from oodsweep.core.data.questions import answer_column, read_answers
 from oodsweep.core.data.spec import DataSpec, Task
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 
 MAX_TEXT_CHARACTERS = 5_000_000
 _RESIDUE = re.compile("\x1b\\[[0-9;]*m|\0")
@@ -26,28 +26,28 @@ def read_examples(path: str, spec: DataSpec) -> tuple[Examples, list[str]]:
 
     Only the spec's columns and format apply: no row is renamed, dropped or sampled.
     """
-    remarks = Remarks()
-    tables = read_paths((path,), None, spec, remarks)
-    examples = to_examples(tables, spec, None, remarks)
+    diagnostics = Diagnostics()
+    tables = read_paths((path,), None, spec, diagnostics)
+    examples = to_examples(tables, spec, None, diagnostics)
     if empty := examples.text.count(""):
-        remarks.note(f"{counted(empty, 'row')} without text; a study drops such rows.")
-    return examples, remarks.warnings + remarks.notes
+        diagnostics.note(f"{counted(empty, 'row')} without text; a study drops such rows.")
+    return examples, diagnostics.warnings + diagnostics.notes
 
 
 def to_examples(
-    tables: list[Table], spec: DataSpec, task: Task | None, remarks: Remarks
+    tables: list[RawTable], spec: DataSpec, task: Task | None, diagnostics: Diagnostics
 ) -> Examples:
     """The rows of all tables. Without a task, they are questions if they have answers."""
     for table in tables:
         if not len(table) and len(tables) > 1:
-            table.remarks.warn("no rows.")
+            table.diagnostics.warn("no rows.")
     parts = [_examples(table, spec, task) for table in tables if len(table)]
     if not parts:
-        raise (tables[0].remarks if len(tables) == 1 else remarks).error("no rows.")
-    return without_placeholders(concatenate(parts, remarks), spec, remarks)
+        raise (tables[0].diagnostics if len(tables) == 1 else diagnostics).error("no rows.")
+    return without_placeholders(concatenate(parts, diagnostics), spec, diagnostics)
 
 
-def concatenate(parts: list[Examples], remarks: Remarks) -> Examples:
+def concatenate(parts: list[Examples], diagnostics: Diagnostics) -> Examples:
     if len(parts) == 1:
         return parts[0]
     columns: dict[str, Any] = {}
@@ -56,13 +56,13 @@ def concatenate(parts: list[Examples], remarks: Remarks) -> Examples:
         if all(value is None for value in values):
             continue
         if name != "label" and None in values:
-            raise remarks.error(f"only some of the files have a `{name}` column.")
+            raise diagnostics.error(f"only some of the files have a `{name}` column.")
         filled = (value or [None] * len(part) for value, part in zip(values, parts, strict=True))
         columns[name] = [cell for value in filled for cell in value]
     return Examples(**columns)
 
 
-def texts_of(table: Table, texts: list[str], pair: str | None, *, questions: bool) -> Examples:
+def texts_of(table: RawTable, texts: list[str], pair: str | None, *, questions: bool) -> Examples:
     """The texts of these columns, cleaned as for training."""
     cleaned = [[_clean(text) for text in _strings(table, column)] for column in texts]
     seconds = _strings(table, pair) if pair else None
@@ -73,8 +73,8 @@ def texts_of(table: Table, texts: list[str], pair: str | None, *, questions: boo
     )
 
 
-def _examples(table: Table, spec: DataSpec, task: Task | None) -> Examples:
-    remarks = table.remarks
+def _examples(table: RawTable, spec: DataSpec, task: Task | None) -> Examples:
+    diagnostics = table.diagnostics
     texts, pair = text_columns(table, spec)
     chosen = [f"text from {listed(texts)}", *([f"pair from '{pair}'"] if pair else [])]
     asks = task == "qa" or bool(task is None and pair and not spec.label and answer_column(table))
@@ -83,7 +83,7 @@ def _examples(table: Table, spec: DataSpec, task: Task | None) -> Examples:
     if asks:
         answers = table.find(spec.label, "label") if spec.label else answer_column(table)
         if pair is None or answers is None:
-            raise remarks.error(
+            raise diagnostics.error(
                 "question answering needs a question, a context and answers, but the columns are "
                 f"{listed(table.columns)}. Set `text`, `pair` and `label` to those three."
             )
@@ -97,12 +97,12 @@ def _examples(table: Table, spec: DataSpec, task: Task | None) -> Examples:
         columns["group"] = [name or "none" for name in _names(table, groups[0])]
         chosen.append(f"group from '{groups[0]}'")
     obvious = task and chosen in (["text from 'text'"], ["text from 'text'", "label from 'label'"])
-    remarks.note_rows(len(table), "" if obvious else ", ".join(chosen))
+    diagnostics.note_rows(len(table), "" if obvious else ", ".join(chosen))
     return Examples(**columns)
 
 
 def _label_column(
-    table: Table, spec: DataSpec, task: Task | None, taken: list[str | None]
+    table: RawTable, spec: DataSpec, task: Task | None, taken: list[str | None]
 ) -> str | None:
     needed = task == "classification" or spec.labels or spec.hold_out
     if not needed and not spec.label and answer_column(table):
@@ -111,31 +111,31 @@ def _label_column(
     if len(found) == 1:
         cells = table.columns[found[0]]
         if not (needed or spec.label) and any(isinstance(x, list) and len(x) > 1 for x in cells):
-            table.remarks.note(f"read without labels: '{found[0]}' has several in a row.")
+            table.diagnostics.note(f"read without labels: '{found[0]}' has several in a row.")
             return None
         return found[0]
     if needed and found:
-        raise table.remarks.error(f"which column is the label: {listed(found)}? Set `label`.")
+        raise table.diagnostics.error(f"which column is the label: {listed(found)}? Set `label`.")
     if needed:
-        raise table.remarks.error(
+        raise table.diagnostics.error(
             f"no labels among the columns {listed(table.columns)}. Set `label` to their column, "
             "or `format: labelled_lines` if each line starts with one."
         )
     if found:
-        table.remarks.note(f"read without labels: set `label` to one of {listed(found)}.")
+        table.diagnostics.note(f"read without labels: set `label` to one of {listed(found)}.")
     return None
 
 
-def _strings(table: Table, column: str) -> list[str]:
+def _strings(table: RawTable, column: str) -> list[str]:
     texts = []
     for row, value in enumerate(table.columns[column], table.rows_before + 1):
         if isinstance(value, list | dict | bytes):
-            raise table.remarks.error(
+            raise table.diagnostics.error(
                 f"'{column}' of row {row:,} is not a text: {str(value)[:40]}. Set `text`."
             )
         text = "" if value is None or value != value else str(value)
         if len(text) > MAX_TEXT_CHARACTERS:
-            raise table.remarks.error(
+            raise table.diagnostics.error(
                 f"'{column}' of row {row:,} has more than {MAX_TEXT_CHARACTERS:,} characters."
             )
         # Half an emoji, as a cut-off tweet has, would stop a tokenizer.
@@ -152,13 +152,13 @@ def _clean(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
-def _names(table: Table, column: str) -> list[str | None]:
+def _names(table: RawTable, column: str) -> list[str | None]:
     values = []
     for row, value in enumerate(table.columns[column], 1):
         if isinstance(value, list) and len(value) <= 1:
             value = value[0] if value else None
         if isinstance(value, list | dict):
-            raise table.remarks.error(
+            raise table.diagnostics.error(
                 f"'{column}' of row {row:,} is not one label: {str(value)[:40]}."
             )
         values.append(None if value is None or value != value else str(value))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from oodsweep.core.data.audit import duplicates
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import class_names, renamed
 from oodsweep.core.data.names import counted, label_name, listed
@@ -30,38 +30,38 @@ class DataSet:
 
 def load_set(name: str, spec: DataSpec, *, task: Task, as_id: bool, as_ood: bool) -> DataSet:
     """Reads the splits that the set's roles need, and no others."""
-    remarks = Remarks(name)
+    diagnostics = Diagnostics(name)
     if spec.labels and task == "qa":
-        raise remarks.error("`labels` does not apply to question answering.")
+        raise diagnostics.error("`labels` does not apply to question answering.")
     try:
-        readers = split_readers(spec, task, remarks)
+        readers = split_readers(spec, task, diagnostics)
         splits = {
-            split: _cleaned(readers[split](), spec, task, remarks.about(f"{name} {split}"))
-            for split in _needed(readers, spec, as_id, as_ood, remarks)
+            split: _cleaned(readers[split](), spec, task, diagnostics.about(f"{name} {split}"))
+            for split in _needed(readers, spec, as_id, as_ood, diagnostics)
         }
     except InputError as error:
         if str(error).startswith(name):
             raise
         raise type(error)(f"{name}: {error}") from None
     if len({examples.pair is None for examples in splits.values()}) > 1 and task != "detection":
-        raise remarks.error("only some splits hold pairs of texts. Set `text` and `pair`.")
+        raise diagnostics.error("only some splits hold pairs of texts. Set `text` and `pair`.")
     if as_id and "dev" not in splits:
         splits["train"], splits["dev"] = split_off(splits["train"])
         how = "split by context" if task == "qa" else "stratified, with equal texts on one side"
-        remarks.note(
+        diagnostics.note(
             f"dev is a seeded tenth of train ({counted(len(splits['dev']), 'row')}), {how}."
         )
     if spec.hold_out:
-        splits = _hold_out(splits, spec.hold_out, remarks)
+        splits = _hold_out(splits, spec.hold_out, diagnostics)
     for split, examples in splits.items():
-        splits[split] = _finished(split, examples, spec, remarks.about(f"{name} {split}"))
+        splits[split] = _finished(split, examples, spec, diagnostics.about(f"{name} {split}"))
     if as_id and task == "classification" and len(classes := class_names(splits["train"])) < 2:
-        raise remarks.error(f"train has only the class {listed(classes)}.")
-    return DataSet(splits, remarks.notes, remarks.warnings)
+        raise diagnostics.error(f"train has only the class {listed(classes)}.")
+    return DataSet(splits, diagnostics.notes, diagnostics.warnings)
 
 
 def _needed(
-    readers: Readers, spec: DataSpec, as_id: bool, as_ood: bool, remarks: Remarks
+    readers: Readers, spec: DataSpec, as_id: bool, as_ood: bool, diagnostics: Diagnostics
 ) -> list[str]:
     needed = ["train", *(["dev"] if "dev" in readers else []), "test"] if as_id else []
     if as_ood:
@@ -70,73 +70,75 @@ def _needed(
         if split not in readers:
             on_hub = spec.source and "/" in spec.source and not spec.paths()
             fix = f"`splits: {{{split}: NAME}}`" if on_hub else f"`{split}: PATH`"
-            raise remarks.error(
+            raise diagnostics.error(
                 f"an {'ID' if as_id else 'OOD'} set needs a {split} split, and this one has "
                 f"{listed(readers) or 'no split of a usual name'}. Add {fix}."
             )
     return list(dict.fromkeys(needed))
 
 
-def _cleaned(examples: Examples, spec: DataSpec, task: Task, remarks: Remarks) -> Examples:
+def _cleaned(examples: Examples, spec: DataSpec, task: Task, diagnostics: Diagnostics) -> Examples:
     """Without the rows that the task cannot use."""
     has_text = [bool(text) for text in examples.text]
     if examples.pair is not None:
         has_text = [a and bool(b.strip()) for a, b in zip(has_text, examples.pair, strict=True)]
-    examples = _keep(examples, has_text, "without text", remarks)
+    examples = _keep(examples, has_text, "without text", diagnostics)
     if examples.answers is not None:
         examples = _keep(
-            examples, [bool(x) for x in examples.answers], "without an answer", remarks
+            examples, [bool(x) for x in examples.answers], "without an answer", diagnostics
         )
     if task == "classification":
         labelled = [label is not None for label in examples.label or [None] * len(examples)]
         if not any(labelled):
-            raise remarks.error("no row has a label. Give a labelled split in its place.")
-        examples = _keep(examples, labelled, "without a label", remarks)
+            raise diagnostics.error("no row has a label. Give a labelled split in its place.")
+        examples = _keep(examples, labelled, "without a label", diagnostics)
     if spec.labels and examples.label is not None:
         kept = {*spec.labels, *map(label_name, spec.hold_out or ()), None}
         others = sorted(set(class_names(examples)) - kept)
         why = f"labelled {listed(others)}, which `labels` does not list"
-        _check_spelling(spec.labels, class_names(examples), remarks)
-        examples = _keep(examples, [label in kept for label in examples.label], why, remarks)
+        _check_spelling(spec.labels, class_names(examples), diagnostics)
+        examples = _keep(examples, [label in kept for label in examples.label], why, diagnostics)
         examples = renamed(examples, spec.labels)
     if examples.label is not None and not class_names(examples):
         return Examples(examples.text, examples.pair, group=examples.group)
     return examples
 
 
-def _check_spelling(wanted: Collection[str], present: Sequence[str], remarks: Remarks) -> None:
+def _check_spelling(
+    wanted: Collection[str], present: Sequence[str], diagnostics: Diagnostics
+) -> None:
     """A misspelt entry of `labels` would drop a whole class."""
     unused = [label for label in wanted if label not in present]
     unlisted = [label for label in present if label not in wanted]
     if unused and unlisted:
-        remarks.warn(
+        diagnostics.warn(
             f"no row has {listed(unused)} from `labels`, and the rows with {listed(unlisted)} "
             "are dropped. Is that a misspelling?"
         )
 
 
-def _keep(examples: Examples, keep: Sequence[bool], why: str, remarks: Remarks) -> Examples:
+def _keep(examples: Examples, keep: Sequence[bool], why: str, diagnostics: Diagnostics) -> Examples:
     dropped = len(keep) - sum(keep)
     if not dropped:
         return examples
     if dropped == len(keep):
-        raise remarks.error(f"no rows are left after dropping {counted(dropped, 'row')} {why}.")
-    remarks.note(f"dropped {counted(dropped, 'row')} {why}.")
+        raise diagnostics.error(f"no rows are left after dropping {counted(dropped, 'row')} {why}.")
+    diagnostics.note(f"dropped {counted(dropped, 'row')} {why}.")
     return examples.take(row for row, kept in enumerate(keep) if kept)
 
 
 def _hold_out(
-    splits: dict[str, Examples], labels: Sequence[str], remarks: Remarks
+    splits: dict[str, Examples], labels: Sequence[str], diagnostics: Diagnostics
 ) -> dict[str, Examples]:
     held = {label_name(label) or label for label in labels}
     present = {label for examples in splits.values() for label in class_names(examples)}
     if unknown := sorted(held - present):
-        raise remarks.error(
+        raise diagnostics.error(
             f"`hold_out` names {listed(unknown)}, but the labels are {listed(sorted(present))}."
         )
     result = {}
     for split, examples in splits.items():
-        here = remarks.about(f"{remarks.subject} {split}")
+        here = diagnostics.about(f"{diagnostics.subject} {split}")
         out = [label in held for label in examples.label or [None] * len(examples)]
         if split == "test" and not any(out):
             raise here.error(f"no row is labelled {listed(sorted(held))}, so none is held out.")
@@ -148,23 +150,27 @@ def _hold_out(
     return result
 
 
-def _finished(split: str, examples: Examples, spec: DataSpec, remarks: Remarks) -> Examples:
+def _finished(split: str, examples: Examples, spec: DataSpec, diagnostics: Diagnostics) -> Examples:
     if not len(examples):
-        raise remarks.error("there are too few distinct rows to make this split. Give more data.")
+        raise diagnostics.error(
+            "there are too few distinct rows to make this split. Give more data."
+        )
     if split != "train" and spec.limit and spec.limit < len(examples):
-        remarks.note(f"a seeded sample of {spec.limit:,} from {counted(len(examples), 'row')}.")
+        diagnostics.note(f"a seeded sample of {spec.limit:,} from {counted(len(examples), 'row')}.")
         examples = limited(examples, spec.limit)
     if examples.span is not None and (lost := examples.span.count(None)):
         why = "whose answer is not in the context"
         if split == "train":
-            examples = _keep(examples, [span is not None for span in examples.span], why, remarks)
+            examples = _keep(
+                examples, [span is not None for span in examples.span], why, diagnostics
+            )
         else:
-            say = remarks.warn if lost > len(examples) / 20 else remarks.note
+            say = diagnostics.warn if lost > len(examples) / 20 else diagnostics.note
             say(f"kept {counted(lost, 'question')} {why}.")
     if repeats := duplicates(examples):
-        remarks.note(f"{counted(repeats, 'duplicate')} kept.")
+        diagnostics.note(f"{counted(repeats, 'duplicate')} kept.")
     if split == "train" and examples.label and len(examples) >= 50:
         singles = sum(count == 1 for count in Counter(examples.label).values())
         if singles > len(examples) / 2:
-            remarks.warn("most labels occur only once. Is `label` the right column?")
+            diagnostics.warn("most labels occur only once. Is `label` the right column?")
     return examples

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oodsweep.core.data import hub
 from oodsweep.core.data.catalogue import CATALOGUE, Entry
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.arrow import dataset_table
 from oodsweep.core.data.formats.folders import read_paths
@@ -16,7 +16,7 @@ from oodsweep.core.data.labels import class_names, renamed
 from oodsweep.core.data.names import SPLIT_NAMES, is_number, listed
 from oodsweep.core.data.reading import concatenate, to_examples
 from oodsweep.core.data.spec import DataSpec, Task
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 from oodsweep.core.errors import UnreachableError, suggest
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -25,26 +25,29 @@ _FILE_NAME = re.compile(r".*\.(csv|tsv|txt|jsonl?|gz|xlsx|parquet)", re.IGNORECA
 Readers = dict[str, Callable[[], Examples]]
 
 
-def split_readers(spec: DataSpec, task: Task, remarks: Remarks) -> Readers:
+def split_readers(spec: DataSpec, task: Task, diagnostics: Diagnostics) -> Readers:
     """For each split that the set has, a function that reads it."""
-    entry = _entry(spec, remarks)
-    source = _Source(spec, entry, task, remarks)
+    entry = _entry(spec, diagnostics)
+    source = _Source(spec, entry, task, diagnostics)
     if paths := spec.paths():
         readers: Readers = {split: partial(source.from_files, split) for split in paths}
     elif entry.bundled:
-        readers = _ready(entry.bundled(remarks))
+        readers = _ready(entry.bundled(diagnostics))
     elif entry.hub:
         remotes = {**entry.hub, **(entry.detection if task == "detection" else {})}
         readers = {split: partial(source.from_hub, split, remotes[split]) for split in remotes}
     elif spec.source in CATALOGUE:
         raise UnreachableError(
-            f"{remarks.subject}: {spec.source} is not public. Give the path of your copy, as in "
+            f"{diagnostics.subject}: {spec.source} is not public. Give the path of your copy, "
+            "as in "
             f"`{{source: {spec.source}, {entry.ood[0]}: PATH}}`."
         )
     else:
         readers = source.from_any_hub_set()
     if entry.divide:
-        readers = _ready(entry.divide({split: read() for split, read in readers.items()}, remarks))
+        readers = _ready(
+            entry.divide({split: read() for split, read in readers.items()}, diagnostics)
+        )
     readers = {split: cache(read) for split, read in readers.items()}
     joined = [split for split in entry.ood if split in readers]
     if (
@@ -52,28 +55,28 @@ def split_readers(spec: DataSpec, task: Task, remarks: Remarks) -> Readers:
         and joined not in ([], ["test"])
         and (task != "detection" or "test" not in readers)
     ):
-        readers["ood"] = partial(_joined, dict(readers), joined, remarks)
+        readers["ood"] = partial(_joined, dict(readers), joined, diagnostics)
     return readers
 
 
-def _entry(spec: DataSpec, remarks: Remarks) -> Entry:
+def _entry(spec: DataSpec, diagnostics: Diagnostics) -> Entry:
     source = spec.source
     own_hub_set = source is not None and source not in CATALOGUE and not spec.paths()
     if (spec.config or spec.splits or spec.revision) and not own_hub_set:
-        raise remarks.error(
+        raise diagnostics.error(
             "`config`, `revision` and `splits` are for a hub id, not for files or the catalogue."
         )
     if source is None:
         if not spec.paths():
-            raise remarks.error("give files as `train`, `dev` and `test`, or a `source`.")
+            raise diagnostics.error("give files as `train`, `dev` and `test`, or a `source`.")
         return Entry()
     if source in CATALOGUE:
         return CATALOGUE[source]
     local = "/" in source and Path(source[:255]).exists()
     if local or _FILE_NAME.fullmatch(source) or source.startswith((".", "/", "~")):
-        raise remarks.error(f"give a file with its split, as in `{{test: {source}}}`.")
+        raise diagnostics.error(f"give a file with its split, as in `{{test: {source}}}`.")
     if not _HUB_ID.fullmatch(source):
-        raise remarks.error(
+        raise diagnostics.error(
             f"'{source}' is neither in the catalogue nor a hub id (owner/name). "
             + suggest(source, CATALOGUE)
         )
@@ -84,9 +87,9 @@ def _ready(splits: dict[str, Examples]) -> Readers:
     return {split: partial(splits.__getitem__, split) for split in splits}
 
 
-def _joined(readers: Readers, splits: list[str], remarks: Remarks) -> Examples:
-    remarks.note(f"as OOD it is {' + '.join(splits)}, as in the paper.")
-    return concatenate([readers[split]() for split in splits], remarks)
+def _joined(readers: Readers, splits: list[str], diagnostics: Diagnostics) -> Examples:
+    diagnostics.note(f"as OOD it is {' + '.join(splits)}, as in the paper.")
+    return concatenate([readers[split]() for split in splits], diagnostics)
 
 
 @dataclass(frozen=True)
@@ -94,12 +97,12 @@ class _Source:
     spec: DataSpec
     entry: Entry
     task: Task
-    remarks: Remarks
+    diagnostics: Diagnostics
 
     def from_files(self, split: str) -> Examples:
-        remarks = self._about(split)
+        diagnostics = self._about(split)
         return self._prepared(
-            read_paths(self.spec.paths()[split], split, self.spec, remarks), split
+            read_paths(self.spec.paths()[split], split, self.spec, diagnostics), split
         )
 
     def from_hub(self, split: str, remotes: tuple[hub.Remote, ...]) -> Examples:
@@ -113,10 +116,10 @@ class _Source:
     def from_any_hub_set(self) -> Readers:
         spec = self.spec
         repository = str(spec.source)
-        loaded = hub.load(repository, spec.config, spec.revision, self.remarks)
+        loaded = hub.load(repository, spec.config, spec.revision, self.diagnostics)
         given = {str(split): name for split, name in (spec.splits or {}).items()}
         if missing := [name for name in given.values() if name not in loaded]:
-            raise self.remarks.error(f"no split {listed(missing)}, only {listed(loaded)}.")
+            raise self.diagnostics.error(f"no split {listed(missing)}, only {listed(loaded)}.")
         free = [name for name in loaded if name in SPLIT_NAMES and name not in given.values()]
 
         def read(split: str, name: str) -> Examples:
@@ -126,10 +129,12 @@ class _Source:
         names = {SPLIT_NAMES[name]: name for name in free} | given
         return {split: partial(read, split, name) for split, name in names.items()}
 
-    def _about(self, split: str, *origin: str) -> Remarks:
-        return self.remarks.about(f"{self.remarks.subject} {split}").in_file(", ".join(origin))
+    def _about(self, split: str, *origin: str) -> Diagnostics:
+        return self.diagnostics.about(f"{self.diagnostics.subject} {split}").in_file(
+            ", ".join(origin)
+        )
 
-    def _prepared(self, tables: list[Table], split: str) -> Examples:
+    def _prepared(self, tables: list[RawTable], split: str) -> Examples:
         entry, spec = self.entry, self.spec
         if entry.keep:
             tables = [entry.keep(table) for table in tables]
@@ -146,11 +151,11 @@ class _Source:
         names = {old: new for old, new in entry.names.items() if old in used}
         if names:
             pairs = ", ".join(f"{old} as {new}" for old, new in names.items())
-            remarks = self._about(split)
+            diagnostics = self._about(split)
             if spec.paths() and examples.pair is not None and any(map(is_number, names)):
-                remarks.warn(
+                diagnostics.warn(
                     f"read {pairs}. Copies number these differently: confirm with `labels`."
                 )
             else:
-                remarks.note(f"read {pairs}.")
+                diagnostics.note(f"read {pairs}.")
         return renamed(examples, names)

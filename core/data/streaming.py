@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from oodsweep.core.data.columns import text_columns
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.chunks import MOST_ROWS, Chunks, joined
 from oodsweep.core.data.formats.folders import stream_path
 from oodsweep.core.data.names import listed
 from oodsweep.core.data.reading import texts_of
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 
 _SAMPLE_ROWS = 4_000
 
@@ -31,24 +31,24 @@ class Portion:
 def stream_texts(
     path: str,
     spec: DataSpec,
-    remarks: Remarks,
+    diagnostics: Diagnostics,
     *,
     questions: bool = False,
     keep: Sequence[str] = (),
-    choose: Callable[[Table, DataSpec], Choice] = text_columns,
+    choose: Callable[[RawTable, DataSpec], Choice] = text_columns,
 ) -> Iterator[Portion]:
     """Every row, also those without text. Formats and columns are settled before this returns."""
     plans = []
-    for chunks in stream_path(path, spec, remarks):
-        sample, count = _sample(chunks, remarks)
+    for chunks in stream_path(path, spec, diagnostics):
+        sample, count = _sample(chunks, diagnostics)
         if not count:
             continue
         texts, pair = choose(sample, spec)
         second = f", pair from '{pair}'" if pair else ""
-        sample.remarks.note_rows(count, f"text from {listed(texts)}{second}")
+        sample.diagnostics.note_rows(count, f"text from {listed(texts)}{second}")
         plans.append((chunks, texts, pair, {name: sample.find(name, "keep") for name in keep}))
     if not plans:
-        raise remarks.about(path).error("no rows.")
+        raise diagnostics.about(path).error("no rows.")
 
     def portions() -> Iterator[Portion]:
         for chunks, texts, pair, kept in plans:
@@ -57,7 +57,7 @@ def stream_texts(
                 columns = {name: chunk.columns.get(name, [None] * len(chunk)) for name in wanted}
                 for start in range(0, len(chunk), MOST_ROWS):
                     part = {name: x[start : start + MOST_ROWS] for name, x in columns.items()}
-                    table = Table(part, chunk.remarks, before + start)
+                    table = RawTable(part, chunk.diagnostics, before + start)
                     examples = texts_of(table, texts, pair, questions=questions)
                     yield Portion(examples, {name: part[column] for name, column in kept.items()})
                 before += len(chunk)
@@ -65,11 +65,13 @@ def stream_texts(
     return portions()
 
 
-def _sample(chunks: Chunks, remarks: Remarks) -> tuple[Table, int]:
+def _sample(chunks: Chunks, diagnostics: Diagnostics) -> tuple[RawTable, int]:
     """Evenly spaced rows under all of the table's columns, and the number of its rows."""
-    sample, count, step = Table({}, remarks), 0, 1
+    sample, count, step = RawTable({}, diagnostics), 0, 1
     for chunk in chunks():
-        sample = joined([sample, chunk.take(range(-count % step, len(chunk), step))], chunk.remarks)
+        sample = joined(
+            [sample, chunk.take(range(-count % step, len(chunk), step))], chunk.diagnostics
+        )
         count += len(chunk)
         while len(sample) > _SAMPLE_ROWS and count > len(chunk):
             sample, step = sample.take(range(0, len(sample), 2)), 2 * step

@@ -4,28 +4,28 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.names import bare, listed
 
 MAX_COLUMNS = 2_000
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """Named, equally long columns of raw values, before any is chosen as text or label."""
 
     columns: dict[str, list[Any]]
-    remarks: Remarks
+    diagnostics: Diagnostics
     rows_before: int = 0
     """In the file, if this is one part of it."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), []))
 
-    def take(self, rows: Iterable[int]) -> "Table":
+    def take(self, rows: Iterable[int]) -> "RawTable":
         chosen = list(rows)
         columns = {name: [values[row] for row in chosen] for name, values in self.columns.items()}
-        return Table(columns, self.remarks)
+        return RawTable(columns, self.diagnostics)
 
     def named(self, names: Sequence[str]) -> list[str]:
         """The columns that have one of these names, whatever the case and punctuation."""
@@ -40,7 +40,7 @@ class Table:
             return list(self.columns)[int(given) - 1]
         if len(found := self.named([given])) == 1:
             return found[0]
-        raise self.remarks.error(
+        raise self.diagnostics.error(
             f"there is no column '{given}' for `{key}`. The columns are {listed(self.columns)}; "
             "their numbers start at 1."
         )

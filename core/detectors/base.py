@@ -1,4 +1,4 @@
-"""The interface of a detector: a weighted sum of signals."""
+"""The interface of a detector: a weighted sum of scorers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ import numpy as np
 
 from oodsweep.core.columns import Columns
 from oodsweep.core.detectors.settings import DiffusionSettings
-from oodsweep.core.model_config import Probe
-from oodsweep.core.schema import Schema, key_of
+from oodsweep.core.model_config import OutputSpec
+from oodsweep.core.schema import Schema, key_of, stored_as
 
 
-class Signal(Schema):
-    """One number an example, higher for OOD, from a probe's outputs. Needs no torch.
+class Scorer(Schema):
+    """One number an example, higher for OOD, from a pass's outputs. Needs no torch.
 
     Outputs always hold `text` and `label` too.
     """
@@ -23,9 +23,9 @@ class Signal(Schema):
     reference: ClassVar[Literal["train", "dev"] | None] = None
     """The ID split that `fit` is given."""
 
-    probe: Probe | None = None
+    spec: OutputSpec | None = stored_as("probe", default=None)
     pretrained: bool = False
-    """Whether the probe runs on the model as it was before training."""
+    """Whether the pass runs on the model as it was before training."""
 
     def fit(self, reference: Columns) -> Columns:
         """The statistics that `score` needs."""
@@ -47,7 +47,7 @@ class Signal(Schema):
 class Variant:
     """One setting of a detector."""
 
-    terms: list[tuple[Signal, float]]
+    terms: list[tuple[Scorer, float]]
     t: int | None = None
     lam: float | None = None
     standardise: bool = False
@@ -60,6 +60,6 @@ class Detector:
     variants: Callable[[DiffusionSettings], list[Variant]]
 
     @classmethod
-    def of(cls, method: str | None, signal: Signal) -> "Detector":
-        """A detector that is one signal, with nothing to choose."""
-        return cls(method, lambda _: [Variant([(signal, 1.0)])])
+    def of(cls, method: str | None, scorer: Scorer) -> "Detector":
+        """A detector that is one scorer, with nothing to choose."""
+        return cls(method, lambda _: [Variant([(scorer, 1.0)])])

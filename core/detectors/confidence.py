@@ -1,37 +1,37 @@
-"""Signals from a classifier's logits."""
+"""Scorers from a classifier's logits."""
 
 import numpy as np
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.detectors.base import Signal
+from oodsweep.core.detectors.base import Scorer
 
 
 def log_sum_exp(logits: np.ndarray) -> np.ndarray:
     return np.logaddexp.reduce(logits.astype(float), axis=1)
 
 
-class MaxSoftmax(Signal):
+class MaxSoftmax(Scorer):
     """1 − max p (Hendrycks and Gimpel 2017; equation 9 of Wang et al. 2023)."""
 
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
         return -np.expm1(outputs["logits"].max(axis=1) - log_sum_exp(outputs["logits"]))
 
 
-class Energy(Signal):
+class Energy(Scorer):
     """−log Σ exp(logit) (Liu et al. 2020; equation 10)."""
 
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
         return -log_sum_exp(outputs["logits"])
 
 
-class MaxLogit(Signal):
+class MaxLogit(Scorer):
     """−max logit (Hendrycks et al. 2022)."""
 
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
         return -outputs["logits"].max(axis=1).astype(float)
 
 
-class Entropy(Signal):
+class Entropy(Scorer):
     """−Σ p log p."""
 
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:

@@ -1,9 +1,9 @@
-"""Signals from Gaussians fitted to ID features."""
+"""Scorers from Gaussians fitted to ID features."""
 
 import numpy as np
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.detectors.base import Signal
+from oodsweep.core.detectors.base import Scorer
 from oodsweep.core.detectors.neighbours import unit_length
 
 _MIN_SHRINKAGE = 1e-6
@@ -38,7 +38,7 @@ def squared_distance(features: np.ndarray, means: np.ndarray, whiten: np.ndarray
     return np.min([np.square(white - mean).sum(axis=1) for mean in means @ whiten], axis=0)
 
 
-class Mahalanobis(Signal):
+class Mahalanobis(Scorer):
     """Equations 11 to 13 of Wang et al. 2023 (Lee et al. 2018), or 15 without classes."""
 
     reference = "train"

@@ -1,11 +1,11 @@
-"""Signals from the nearest ID examples, by the cosine of their features."""
+"""Scorers from the nearest ID examples, by the cosine of their features."""
 
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.detectors.base import Signal
+from oodsweep.core.detectors.base import Scorer
 
 _CHUNK = 256
 
@@ -14,7 +14,7 @@ def unit_length(features: np.ndarray) -> np.ndarray:
     return features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
 
 
-class Neighbour(Signal):
+class Neighbour(Scorer):
     """Minus the mean cosine to the k nearest ID training examples, after Sun et al. 2022."""
 
     reference: ClassVar[Literal["train", "dev"]] = "train"

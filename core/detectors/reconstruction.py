@@ -3,14 +3,14 @@
 import numpy as np
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.detectors.base import Signal, Variant
+from oodsweep.core.detectors.base import Scorer, Variant
 from oodsweep.core.detectors.mahalanobis import Mahalanobis
 from oodsweep.core.detectors.settings import DiffusionSettings
-from oodsweep.core.model_config import Probe
+from oodsweep.core.model_config import OutputSpec
 
 
-class Loss(Signal):
-    """The sum of some of a probe's per-example losses."""
+class Loss(Scorer):
+    """The sum of some of a pass's per-example losses."""
 
     columns: tuple[str, ...]
 
@@ -18,7 +18,7 @@ class Loss(Signal):
         return np.sum([outputs[name] for name in self.columns], axis=0, dtype=float)
 
 
-_MASKED_LOSS = Loss(probe=Probe(name="masked_loss"), columns=("loss",))
+_MASKED_LOSS = Loss(spec=OutputSpec(name="masked_loss"), columns=("loss",))
 
 
 def mlm(settings: DiffusionSettings) -> list[Variant]:
@@ -54,10 +54,12 @@ def diffusion_maha(settings: DiffusionSettings) -> list[Variant]:
     ]
 
 
-def _loss(settings: DiffusionSettings, t: int) -> Signal:
-    probe = Probe(name="reconstruction", t=t, draws=settings.draws)
-    return Loss(probe=probe, columns=tuple(settings.score.split("+")))
+def _loss(settings: DiffusionSettings, t: int) -> Scorer:
+    spec = OutputSpec(name="reconstruction", t=t, draws=settings.draws)
+    return Loss(spec=spec, columns=tuple(settings.score.split("+")))
 
 
-def _distance(settings: DiffusionSettings, t: int) -> Signal:
-    return Mahalanobis(probe=Probe(name="features", t=t if settings.features == "noised" else None))
+def _distance(settings: DiffusionSettings, t: int) -> Scorer:
+    return Mahalanobis(
+        spec=OutputSpec(name="features", t=t if settings.features == "noised" else None)
+    )

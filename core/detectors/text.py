@@ -1,4 +1,4 @@
-"""Signals that need no model. They show when a benchmark is trivial."""
+"""Scorers that need no model. They show when a benchmark is trivial."""
 
 import math
 import re
@@ -7,17 +7,17 @@ from collections import Counter
 import numpy as np
 
 from oodsweep.core.columns import Columns, ragged
-from oodsweep.core.detectors.base import Signal
+from oodsweep.core.detectors.base import Scorer
 
 
-class Length(Signal):
+class Length(Scorer):
     """The number of words."""
 
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
         return np.array([len(text.split()) for text in outputs["text"]], dtype=float)
 
 
-class Unigram(Signal):
+class Unigram(Scorer):
     """The mean negative log-likelihood of a text's words, with add-one smoothing."""
 
     reference = "train"

@@ -3,11 +3,11 @@
 import numpy as np
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.detectors.base import Signal
+from oodsweep.core.detectors.base import Scorer
 from oodsweep.core.detectors.confidence import log_sum_exp
 
 
-class VirtualLogit(Signal):
+class VirtualLogit(Scorer):
     """α ‖residual‖ − log Σ exp(logit), with α matching the residual to the top logit on ID train.
 
     The residual is what lies outside the principal subspace of ID features. That has half the

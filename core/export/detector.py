@@ -14,8 +14,8 @@ from oodsweep.core.data.examples import Examples
 from oodsweep.core.detectors.reconstruction import Loss
 from oodsweep.core.errors import OodsweepError
 from oodsweep.core.export.record import ExportRecord, check_version
-from oodsweep.core.export.scorers import load_statistics, rebuild_signal
-from oodsweep.core.model_config import Probe
+from oodsweep.core.export.scorers import load_statistics, rebuild_scorer
+from oodsweep.core.model_config import OutputSpec
 
 if TYPE_CHECKING:
     from oodsweep.core.export.networks import LoadedNetwork
@@ -24,14 +24,14 @@ TokenLoss = tuple[str, str, int | None, float]
 """A token, its word, that word's number, and the token's reconstruction loss."""
 
 
-class Detector:
+class LoadedDetector:
     def __init__(
         self, folder: Path, record: ExportRecord, networks: Sequence["LoadedNetwork"]
     ) -> None:
         self.record, self.networks = record, networks
-        self.signals = [rebuild_signal(term.kind, term.settings) for term in record.terms]
-        for term, signal in zip(record.terms, self.signals, strict=True):
-            check_version(f"the signal '{term.kind}'", term.version, signal.version)
+        self.scorers = [rebuild_scorer(term.kind, term.settings) for term in record.terms]
+        for term, scorer in zip(record.terms, self.scorers, strict=True):
+            check_version(f"the scorer '{term.kind}'", term.version, scorer.version)
         self.fitted = [load_statistics(term.statistics, folder) for term in record.terms]
 
     def judge(self, texts: list[str], tokens: int) -> Columns:
@@ -52,33 +52,33 @@ class Detector:
     def measure(
         self, texts: list[str], *, explain: bool = False
     ) -> tuple[list[np.ndarray], list[list[TokenLoss]] | None]:
-        """Each term's signal, with one pass for each network and probe; and each token's loss."""
+        """Each term's scorer, with one pass for each network and pass; and each token's loss."""
         examples = Examples(texts)
         rows = [network.encode(examples) for network in self.networks]
-        passes: dict[tuple[int, Probe], Columns] = {}
+        passes: dict[tuple[int, OutputSpec], Columns] = {}
         losses = None
         if explain and self.record.explained is not None:
-            loss = self.signals[self.record.explained]
+            loss = self.scorers[self.record.explained]
             place = self.record.terms[self.record.explained].network
             assert isinstance(loss, Loss)
-            assert loss.probe is not None
+            assert loss.spec is not None
             assert place is not None
-            by_token = loss.probe.model_copy(update={"name": "token_reconstruction"})
+            by_token = loss.spec.model_copy(update={"name": "token_reconstruction"})
             found = self.networks[place].run(by_token, examples, rows[place])
-            passes[place, loss.probe] = found
+            passes[place, loss.spec] = found
             summed = reduce(np.add, (found[f"token_{name}"] for name in loss.columns))
             losses = [
                 [(*token, value) for token, value in zip(tokens, values.tolist(), strict=True)]
                 for tokens, values in zip(self.networks[place].tokens(texts), summed, strict=True)
             ]
         raw = []
-        for term, signal, fitted in zip(self.record.terms, self.signals, self.fitted, strict=True):
+        for term, scorer, fitted in zip(self.record.terms, self.scorers, self.fitted, strict=True):
             outputs = {"text": ragged(texts)}
-            if signal.probe is not None and (place := term.network) is not None:
-                if (key := (place, signal.probe)) not in passes:
-                    passes[key] = self.networks[place].run(signal.probe, examples, rows[place])
+            if scorer.spec is not None and (place := term.network) is not None:
+                if (key := (place, scorer.spec)) not in passes:
+                    passes[key] = self.networks[place].run(scorer.spec, examples, rows[place])
                 outputs |= passes[key]
-            raw.append(signal.score(fitted, outputs))
+            raw.append(scorer.score(fitted, outputs))
         return raw, losses
 
 

@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from oodsweep.core.data.columns import text_columns
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.names import listed
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.streaming import Choice, Portion, stream_texts
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 from oodsweep.core.errors import InputError, suggest
 from oodsweep.core.export.record import ExportRecord
 
@@ -22,7 +22,7 @@ def open_texts(
     record: ExportRecord,
     reading: Mapping[str, Any],
     keep: Sequence[str],
-    remarks: Remarks,
+    diagnostics: Diagnostics,
 ) -> Iterator[Portion]:
     """The study's own column names come first, unless `reading` gives `text`."""
     if unknown := sorted(reading.keys() - set(READING)):
@@ -37,26 +37,26 @@ def open_texts(
     own = given.model_copy(update={"text": given.text or texts or None, "pair": given.pair or pair})
     names = [*texts, *filter(None, [pair])]
 
-    def choose(table: Table, spec: DataSpec) -> Choice:
+    def choose(table: RawTable, spec: DataSpec) -> Choice:
         # A column's number in the training file would mean another column here.
         same = all(table.named([name]) and not name.isdecimal() for name in names)
         texts, pair = text_columns(table, spec if same else given)
         if len(read := [*texts, *filter(None, [pair])]) < len(names):
-            table.remarks.warn(
+            table.diagnostics.warn(
                 f"training read the columns {listed(names)}, and here only {listed(read)} is read. "
                 "Texts of another form get other scores; `text` joins columns."
             )
         if record.kind != "detector" and record.pairs and not pair:
             what = "a question and a context" if record.kind == "qa" else "pairs of texts"
-            raise table.remarks.error(
+            raise table.diagnostics.error(
                 f"the model reads {what}. Set `text` and `pair` to two of {listed(table.columns)}."
             )
         if record.kind != "detector" and pair and not record.pairs:
-            raise table.remarks.error(
+            raise table.diagnostics.error(
                 f"{listed([*texts, pair])} are a pair, and the model reads single texts. Set "
                 "`text` to one column, or to several to join them."
             )
         return texts, pair
 
     questions = record.kind == "qa"
-    return stream_texts(path, own, remarks, questions=questions, keep=keep, choose=choose)
+    return stream_texts(path, own, diagnostics, questions=questions, keep=keep, choose=choose)

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.chunks import MOST_ROWS
 from oodsweep.core.data.names import counted
 from oodsweep.core.data.reading import texts_of
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 from oodsweep.core.detectors.confidence import log_sum_exp
 from oodsweep.core.errors import InputError
-from oodsweep.core.export.detector import Detector
+from oodsweep.core.export.detector import LoadedDetector
 from oodsweep.core.export.inputs import open_texts
 from oodsweep.core.export.record import ExportRecord
-from oodsweep.core.model_config import Probe
+from oodsweep.core.model_config import OutputSpec
 
 if TYPE_CHECKING:
     from oodsweep.core.export.networks import LoadedNetwork
@@ -59,7 +59,7 @@ class Predictor:
                 networks.LoadedNetwork(self.folder, each, record.files, device)
                 for each in record.networks
             ]
-        self.detector = Detector(self.folder, record, self.networks) if record.terms else None
+        self.detector = LoadedDetector(self.folder, record, self.networks) if record.terms else None
 
     def predict(
         self,
@@ -78,15 +78,15 @@ class Predictor:
         *,
         keep: Sequence[str] = (),
         tokens: int = DEFAULT_TOKENS,
-        remarks: Remarks | None = None,
+        diagnostics: Diagnostics | None = None,
         **reading: Any,
     ) -> Iterator[pd.DataFrame]:
         """The results for a file, a part at a time. `keep` copies other columns, as text.
 
         `reading` takes a data entry's `text`, `pair`, `format`, `encoding`, `delimiter`, `header`
-        and `quoting`. `remarks` receives the notes and warnings; without it, Python warns.
+        and `quoting`. `diagnostics` receives the notes and warnings; without it, Python warns.
         """
-        said = remarks or Remarks()
+        said = diagnostics or Diagnostics()
         portions = open_texts(str(path), self.record, reading, keep, said)
         first, empty = 1, 0
         for portion in portions:
@@ -98,7 +98,7 @@ class Predictor:
             yield frame
         if empty:
             said.warn(f"{counted(empty, 'row')} without text got no result.")
-        for warning in said.warnings if remarks is None else []:
+        for warning in said.warnings if diagnostics is None else []:
             warnings.warn(warning, stacklevel=2)
 
     def explain(self, texts: str | Iterable[str | None]) -> pd.DataFrame:
@@ -116,9 +116,9 @@ class Predictor:
         return pd.DataFrame(found, columns=["row", "token", "word", "loss"])
 
     def outputs(self, examples: Examples) -> Columns:
-        """What a model's `prediction` probe gives, as in the sweep."""
+        """What a model's `prediction` pass gives, as in the sweep."""
         network = self.networks[0]
-        return network.run(Probe(name="prediction"), examples, network.encode(examples))
+        return network.run(OutputSpec(name="prediction"), examples, network.encode(examples))
 
     def _examples(self, texts: Any, pairs: Any) -> Examples:
         given = {"text": texts} | ({} if pairs is None else {"pair": pairs})
@@ -134,7 +134,7 @@ class Predictor:
             needs = "pairs of texts: give" if self.record.pairs else "single texts: leave out"
             raise InputError(f"This model reads {needs} `pairs`.")
         pair = None if pairs is None else "pair"
-        table = Table(columns, Remarks())
+        table = RawTable(columns, Diagnostics())
         return texts_of(table, ["text"], pair, questions=self.record.kind == "qa")
 
     def _passes(self, examples: Examples) -> Iterator[list[int]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from oodsweep.core.errors import InputError
-from oodsweep.core.schema import Schema
+from oodsweep.core.schema import Schema, stored_as
 
 FORMAT = 1
 RECORD_FILE = "oodsweep.json"
@@ -15,7 +15,7 @@ RECORD_FILE = "oodsweep.json"
 class ExportedNetwork(Schema):
     folder: str
     """A `transformers` model with its tokenizer, by its path from the export."""
-    recipe: dict[str, Any]
+    config: dict[str, Any] = stored_as("recipe")
     version: int
     """Of the method's code."""
     scale: float | None = None
@@ -23,12 +23,12 @@ class ExportedNetwork(Schema):
 
 
 class ExportedTerm(Schema):
-    """weight × (signal − mean) / scale."""
+    """weight × (scorer − mean) / scale."""
 
     kind: str
     settings: dict[str, Any]
     version: int
-    """Of the signal's code."""
+    """Of the scorer's code."""
     network: int | None = None
     """A place in `ExportRecord.networks`."""
     statistics: dict[str, str] = {}

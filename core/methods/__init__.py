@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from oodsweep.core.networks.base import Method
+    from oodsweep.core.networks.base import Network
 
 METHODS = {
     "finetune": "finetune.network:Finetune",
@@ -18,6 +18,6 @@ METHODS = {
 }
 
 
-def method_class(name: str) -> "type[Method]":
+def method_class(name: str) -> "type[Network]":
     """Imported on demand, because every method imports torch."""
     return resolve_name(f"{__name__}.{METHODS[name]}")

@@ -11,7 +11,7 @@ from transformers import AutoModelForMaskedLM, AutoModelForSeq2SeqLM
 from oodsweep.core.fast_paths.packing import packed
 from oodsweep.core.fast_paths.vocabulary import Head
 
-Entry = Callable[[Tensor], Tensor]
+FirstInput = Callable[[Tensor], Tensor]
 """Turns the embedding block's output into the first layer's input."""
 
 
@@ -41,7 +41,7 @@ class Bert:
             self.model.base_model.embeddings(input_ids=ids)
         return seen[0]
 
-    def run(self, words: Tensor, mask: Tensor, entry: Entry, fast: bool = False) -> Hidden:
+    def run(self, words: Tensor, mask: Tensor, entry: FirstInput, fast: bool = False) -> Hidden:
         with ExitStack() as hooks:
             for norm in self.norms():
                 hooks.enter_context(norm.register_forward_hook(lambda _, __, out: entry(out)))
@@ -115,7 +115,7 @@ class Bart(EncoderDecoder):
 class T5(EncoderDecoder):
     has_block = False
 
-    def run(self, words: Tensor, mask: Tensor, entry: Entry, fast: bool = False) -> Hidden:
+    def run(self, words: Tensor, mask: Tensor, entry: FirstInput, fast: bool = False) -> Hidden:
         return self.layers(entry(words), mask.long())
 
     def transform(self, hidden: Tensor) -> Tensor:

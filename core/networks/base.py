@@ -12,20 +12,20 @@ from oodsweep.core.batches import Batch
 from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.fast_paths.packing import can_pack, packed
-from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import load_tokenizer
 
 Outputs = dict[str, torch.Tensor | np.ndarray]
-"""What a probe gives for one batch, with one entry a row."""
+"""What a pass gives for one batch, with one entry a row."""
 
 ENCODED_AT_ONCE = 512
 """Texts. A tokenizer's own output takes many times the memory of the ids."""
 
 
-class Method(torch.nn.Module):
-    """A Hugging Face model with its loss and its probes.
+class Network(torch.nn.Module):
+    """A Hugging Face model with its loss and its passes.
 
-    A probe is a method `probe_<name>(batch, probe) -> Outputs`. Whatever touches weights runs
+    A pass is a method `output_<name>(batch, spec) -> Outputs`. Whatever touches weights runs
     inside `forward`, since a sharded engine gathers them only there.
     """
 
@@ -40,10 +40,10 @@ class Method(torch.nn.Module):
 
     model: Any
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.recipe = recipe
-        self.tokenizer = load_tokenizer(recipe.model)
+        self.config = config
+        self.tokenizer = load_tokenizer(config.model)
         self.allow_fast = True
 
     @property
@@ -60,20 +60,20 @@ class Method(torch.nn.Module):
         return None
 
     @classmethod
-    def check(cls, recipe: Recipe) -> None:
-        """Raise `InputError` if the recipe cannot work. Loads no weights."""
+    def check(cls, config: ModelConfig) -> None:
+        """Raise `InputError` if the config cannot work. Loads no weights."""
 
     @classmethod
-    def encode(cls, recipe: Recipe, examples: Examples) -> Columns:
+    def encode(cls, config: ModelConfig, examples: Examples) -> Columns:
         """The rows that the model reads: `input_ids`, and whatever else the method needs."""
         rows: defaultdict[str, list[np.ndarray]] = defaultdict(list)
         for start in range(0, len(examples), ENCODED_AT_ONCE):
             part = slice(start, start + ENCODED_AT_ONCE)
-            tokens = load_tokenizer(recipe.model)(
+            tokens = load_tokenizer(config.model)(
                 examples.text[part],
                 examples.pair and examples.pair[part],
                 truncation=True,
-                max_length=recipe.max_length,
+                max_length=config.max_length,
                 return_attention_mask=False,
             )
             for name, values in tokens.items():
@@ -81,10 +81,10 @@ class Method(torch.nn.Module):
         return {name: ragged(values) for name, values in rows.items()}
 
     @classmethod
-    def encoding(cls, recipe: Recipe) -> list[Any]:
-        """What `encode` depends on besides the examples. Recipes that agree share tokens."""
+    def encoding(cls, config: ModelConfig) -> list[Any]:
+        """What `encode` depends on besides the examples. Configs that agree share tokens."""
         code = cls.encode.__qualname__, cls.version
-        return [code, recipe.model, recipe.max_length, recipe.classes]
+        return [code, config.model, config.max_length, config.classes]
 
     def units(self, rows: Columns) -> np.ndarray:
         """How many terms each row adds to the loss."""
@@ -98,16 +98,16 @@ class Method(torch.nn.Module):
         """The training loss, summed over units."""
         return self.row_losses(batch).sum()
 
-    def probe_loss(self, batch: Batch, probe: Probe) -> Outputs:
+    def output_loss(self, batch: Batch, spec: OutputSpec) -> Outputs:
         return {"loss": self.row_losses(batch), "units": self.units(batch.rows)}
 
-    def forward(self, batch: Batch, probe: Probe | None = None) -> torch.Tensor | Outputs:
-        if probe is None:
+    def forward(self, batch: Batch, spec: OutputSpec | None = None) -> torch.Tensor | Outputs:
+        if spec is None:
             return self.loss(batch)
-        return getattr(self, f"probe_{probe.name}")(batch, probe)
+        return getattr(self, f"output_{spec.name}")(batch, spec)
 
     def outputs(
-        self, probe: Probe, examples: Examples, rows: Columns, run: Callable[[Columns], Columns]
+        self, spec: OutputSpec, examples: Examples, rows: Columns, run: Callable[[Columns], Columns]
     ) -> Columns:
-        """A probe's outputs for a split, given `run`, which applies the probe to any rows."""
+        """A pass's outputs for a split, given `run`, which applies the pass to any rows."""
         return run(rows)

@@ -13,9 +13,10 @@ import torch
 from oodsweep.core.batches import Batch, seed_of
 from oodsweep.core.columns import Columns, take
 from oodsweep.core.fast_paths.embedding_rows import UsedRows
-from oodsweep.core.model_config import Probe
-from oodsweep.core.networks.base import Method, Outputs
-from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.core.model_config import OutputSpec
+from oodsweep.core.networks.base import Network, Outputs
+from oodsweep.core.training.engine_settings import EngineSettings
+from oodsweep.core.training.settings import TrainSettings
 
 _PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _STATE_FILE = "state.safetensors"
@@ -37,18 +38,18 @@ class Engine:
     rank, ranks = 0, 1
 
     def __init__(
-        self, method: Method, device: torch.device, options: EngineSettings | None = None
+        self, network: Network, device: torch.device, options: EngineSettings | None = None
     ) -> None:
-        self.method, self.device, self.options = method, device, options or EngineSettings()
-        self.pad_id: int = method.tokenizer.pad_token_id or 0
+        self.network, self.device, self.options = network, device, options or EngineSettings()
+        self.pad_id: int = network.tokenizer.pad_token_id or 0
         self.used: UsedRows | None = None
         self._table_is_stale = False
         if self.options.activation_checkpointing:
-            method.model.activation_checkpointing_enable()
+            network.model.activation_checkpointing_enable()
         self.place()
 
     def place(self) -> None:
-        self.method.to(self.device)
+        self.network.to(self.device)
 
     @property
     def precision(self) -> torch.dtype:
@@ -61,9 +62,9 @@ class Engine:
 
     def start(self, settings: TrainSettings, rows: Columns) -> None:
         """Get ready to train on these rows."""
-        self.settings, self.trained = settings, list(self.method.parameters())
-        if self.method.fast and (tokens := self.method.used_tokens(rows)) is not None:
-            table = self.method.model.get_input_embeddings()
+        self.settings, self.trained = settings, list(self.network.parameters())
+        if self.network.fast and (tokens := self.network.used_tokens(rows)) is not None:
+            table = self.network.model.get_input_embeddings()
             self.used = UsedRows(table, np.union1d(tokens, [self.pad_id]))
             self.trained = [self.used.weight if w is table.weight else w for w in self.trained]
         self.optimizer = make_optimizer(self.trained, settings)
@@ -79,7 +80,7 @@ class Engine:
                 torch.autocast(self.device.type, self.precision if mixed else None, mixed),
                 self.used.in_use() if self.used else nullcontext(),
             ):
-                loss = self.method(batch) * share
+                loss = self.network(batch) * share
             self.scaler.scale(loss).backward()
             total += loss.item()
         if self.settings.max_grad_norm:
@@ -97,7 +98,7 @@ class Engine:
 
     @property
     def accumulation(self) -> int:
-        return 1 if self.method.couples_rows else self.options.accumulation
+        return 1 if self.network.couples_rows else self.options.accumulation
 
     def parts(self, rows: Columns, seeds: Sequence[int]) -> Iterator[tuple[Batch, float]]:
         """This rank's parts of a global batch, each with the factor for its summed loss.
@@ -106,10 +107,10 @@ class Engine:
         rows of its own borrows one at no weight, as ranks must keep in step. If the loss compares
         rows, every rank takes them all.
         """
-        if not self.method.training or not self.method.model.training:
-            self.method.train()
-        share, numbers = 1 / int(self.method.units(rows).sum()), np.arange(len(seeds))
-        if self.method.couples_rows:
+        if not self.network.training or not self.network.model.training:
+            self.network.train()
+        share, numbers = 1 / int(self.network.units(rows).sum()), np.arange(len(seeds))
+        if self.network.couples_rows:
             parts, share = [numbers], share / self.ranks
         else:
             parts = np.array_split(numbers, self.ranks * self.accumulation)[self.rank :: self.ranks]
@@ -126,16 +127,16 @@ class Engine:
         return Batch.of(rows, seeds, self.pad_id, self.device)
 
     @torch.no_grad()
-    def probe(self, rows: Columns, seeds: Sequence[int], probe: Probe) -> Outputs:
+    def run_pass(self, rows: Columns, seeds: Sequence[int], spec: OutputSpec) -> Outputs:
         """Always in float32, as lower precision would make scores depend on the batch."""
         self._refresh_table()
-        self.method.eval()
-        return self.method(self.batch(rows, seeds), probe)
+        self.network.eval()
+        return self.network(self.batch(rows, seeds), spec)
 
     def weights(self) -> dict[str, torch.Tensor]:
         """The parameters, under the Hugging Face model's own names. Only rank 0 gets them."""
         self._refresh_table()
-        parameters = self.method.model.named_parameters()
+        parameters = self.network.model.named_parameters()
         return {name: weight.detach().cpu().contiguous() for name, weight in parameters}
 
     def any_rank(self, flag: bool) -> bool:

@@ -1,4 +1,4 @@
-"""Running a probe over a split."""
+"""Running a pass over a split."""
 
 import numpy as np
 import torch
@@ -7,7 +7,7 @@ from oodsweep.core.batches import by_length, lengths_of, seed_of
 from oodsweep.core.columns import Columns, take
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.metrics.tasks import task_scores
-from oodsweep.core.model_config import Probe
+from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.loop import DivergedError
 
@@ -15,33 +15,33 @@ TOKEN_BUDGET = {"cpu": 2048, "cuda": 16384}
 
 
 def infer(
-    engine: Engine, probe: Probe, examples: Examples, rows: Columns, budget: int | None = None
+    engine: Engine, spec: OutputSpec, examples: Examples, rows: Columns, budget: int | None = None
 ) -> Columns:
-    """A probe's outputs, in the examples' order, from batches of at most `budget` tokens."""
+    """A pass's outputs, in the examples' order, from batches of at most `budget` tokens."""
     budget = budget or TOKEN_BUDGET[engine.device.type]
-    return engine.method.outputs(
-        probe, examples, rows, lambda some: _run(engine, probe, some, budget)
+    return engine.network.outputs(
+        spec, examples, rows, lambda some: _run(engine, spec, some, budget)
     )
 
 
 def dev_score(engine: Engine, examples: Examples, rows: Columns) -> float:
-    """The recipe's metric in percent, or without one the mean loss."""
-    metric = engine.method.recipe.metric
+    """The config's metric in percent, or without one the mean loss."""
+    metric = engine.network.config.metric
     if metric is None:
-        outputs = infer(engine, Probe(name="loss"), examples, rows)
+        outputs = infer(engine, OutputSpec(name="loss"), examples, rows)
         return float(outputs["loss"].sum(dtype=np.float64) / outputs["units"].sum())
-    predictions = infer(engine, Probe(name="prediction"), examples, rows)["prediction"]
+    predictions = infer(engine, OutputSpec(name="prediction"), examples, rows)["prediction"]
     return task_scores(list(predictions), examples)[metric]
 
 
-def _run(engine: Engine, probe: Probe, rows: Columns, budget: int) -> Columns:
-    lengths, seed = lengths_of(rows), engine.method.recipe.seed
+def _run(engine: Engine, spec: OutputSpec, rows: Columns, budget: int) -> Columns:
+    lengths, seed = lengths_of(rows), engine.network.config.seed
     outputs: Columns = {}
     for chosen in by_length(lengths, budget):
         some = take(rows, chosen)
         # An example is known by its tokens, so its noise is the same wherever it stands.
         seeds = [seed_of(seed, ids.astype("<i4").tobytes()) for ids in some["input_ids"]]
-        for name, result in engine.probe(some, seeds, probe).items():
+        for name, result in engine.run_pass(some, seeds, spec).items():
             values = result.float().cpu().numpy() if isinstance(result, torch.Tensor) else result
             if values.dtype.kind == "f" and not np.isfinite(values).all():
                 raise DivergedError(f"The model's '{name}' is not a finite number.")

@@ -5,20 +5,20 @@ from functools import lru_cache
 from oodsweep.core.columns import Columns
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.methods import method_class
-from oodsweep.core.model_config import Recipe
+from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.schema import key_of
 from oodsweep.core.store import Store
 
 
-def tokens_file(recipe: Recipe, digest: str) -> str:
-    return f"tokens/{key_of(method_class(recipe.method).encoding(recipe), digest)}.parquet"
+def tokens_file(config: ModelConfig, digest: str) -> str:
+    return f"tokens/{key_of(method_class(config.method).encoding(config), digest)}.parquet"
 
 
-def load_inputs(store: Store, recipe: Recipe, digest: str) -> tuple[Examples, Columns]:
-    """Stored examples, and the rows that the recipe's method makes of them."""
-    examples, file = _examples(store.location, digest), tokens_file(recipe, digest)
+def load_inputs(store: Store, config: ModelConfig, digest: str) -> tuple[Examples, Columns]:
+    """Stored examples, and the rows that the config's method makes of them."""
+    examples, file = _examples(store.location, digest), tokens_file(config, digest)
     if not store.exists(file):
-        store.write_columns(file, method_class(recipe.method).encode(recipe, examples))
+        store.write_columns(file, method_class(config.method).encode(config, examples))
     return examples, _rows(store.location, file)
 
 

@@ -2,7 +2,8 @@
 
 from oodsweep.core.model_config import ModelRef
 from oodsweep.core.models import count_parameters, load_config
-from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.core.training.engine_settings import EngineSettings
+from oodsweep.core.training.settings import TrainSettings
 
 
 def training_bytes(

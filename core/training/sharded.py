@@ -12,7 +12,7 @@ import torch
 import torch.distributed as distributed
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.model_config import Probe
+from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.networks.base import Outputs
 from oodsweep.core.training.engine import Engine, make_optimizer
 from oodsweep.core.training.settings import TrainSettings
@@ -64,7 +64,7 @@ class ShardedEngine(Engine):
         zero: dict[str, Any] = {"stage": self.options.zero_stage}
         if self.options.offload:
             zero["offload_optimizer"] = {"device": "cpu"}
-        count = sum(weight.numel() for weight in self.method.parameters())
+        count = sum(weight.numel() for weight in self.network.parameters())
         # DeepSpeed's own buffers would be gigabytes, whatever the model's size.
         zero["reduce_bucket_size"] = zero["allgather_bucket_size"] = min(count, 5 * 10**7) // 2 * 2
         if self.options.zero_stage == 3:
@@ -78,14 +78,14 @@ class ShardedEngine(Engine):
             "bf16": {"enabled": self.precision == torch.bfloat16},
             "fp16": {"enabled": self.precision == torch.float16},
         }
-        optimizer = make_optimizer(list(self.method.parameters()), settings)
+        optimizer = make_optimizer(list(self.network.parameters()), settings)
         self.sharded, self.optimizer, *_ = deepspeed.initialize(
-            model=self.method, optimizer=optimizer, config=config
+            model=self.network, optimizer=optimizer, config=config
         )
-        head = self.method.model.get_output_embeddings()
+        head = self.network.model.get_output_embeddings()
         if self.options.zero_stage == 3 and head is not None:
             for weight in head.parameters():  # Methods read these without calling their layer.
-                deepspeed.zero.register_external_parameter(self.method, weight)
+                deepspeed.zero.register_external_parameter(self.network, weight)
 
     def step(self, rows: Columns, seeds: Sequence[int], learning_rate: float) -> float:
         for group in self.optimizer.param_groups:
@@ -101,15 +101,15 @@ class ShardedEngine(Engine):
         return total.item()
 
     @torch.no_grad()
-    def probe(self, rows: Columns, seeds: Sequence[int], probe: Probe) -> Outputs:
+    def run_pass(self, rows: Columns, seeds: Sequence[int], spec: OutputSpec) -> Outputs:
         self.sharded.eval()
-        return self.sharded(self.batch(rows, seeds), probe)
+        return self.sharded(self.batch(rows, seeds), spec)
 
     def weights(self) -> dict[str, torch.Tensor]:
         from deepspeed.utils import safe_get_full_fp32_param
 
         found = {}
-        for name, weight in self.method.model.named_parameters():
+        for name, weight in self.network.model.named_parameters():
             whole = safe_get_full_fp32_param(weight)
             if self.rank == 0:
                 found[name] = whole.detach().to("cpu", copy=True)

@@ -26,7 +26,7 @@ CHECKS = (0.25, 0.5, 0.75)
 """The shares of training after which a trial may be pruned."""
 
 
-class Fitting:
+class Trainer:
     """Stores the weights at the steps in `keep`, or else the last ones."""
 
     def __init__(
@@ -34,7 +34,7 @@ class Fitting:
     ) -> None:
         self.trial, self.engine, self.store, self.keep = trial, engine, store, keep
         self.checkpoints = Checkpoints(store, engine, trial.key, keep)
-        self.dev = load_inputs(store, trial.recipe, trial.dev)
+        self.dev = load_inputs(store, trial.config, trial.dev)
         self.journal, self.total, self.started = Journal(), 0, time.time()
 
     def run(
@@ -54,7 +54,7 @@ class Fitting:
                 self.store.delete(file)
             self.checkpoints.discard()
             raise
-        beaten = pruned or (beat is not None and is_better(beat, score, self.trial.recipe))
+        beaten = pruned or (beat is not None and is_better(beat, score, self.trial.config))
         if self.total and not beaten and (self.total in self.keep or not self.keep):
             self._snapshot(self.total)
         result = TrialResult(
@@ -80,16 +80,16 @@ class Fitting:
         on_progress: Callable[[float], None],
     ) -> bool:
         """Returns whether the trial was pruned."""
-        settings, recipe = self.trial.settings, self.trial.recipe
+        settings, config = self.trial.settings, self.trial.config
         assert settings is not None
         assert self.trial.train is not None
-        _, rows = load_inputs(self.store, recipe, self.trial.train)
+        _, rows = load_inputs(self.store, config, self.trial.train)
         total = self.total = settings.total_steps(len(rows["input_ids"]))
         check_steps = {math.ceil(share * total) for share in CHECKS} - {total}
         self.engine.start(settings, rows)
         self.journal = self.checkpoints.restore()
         self.started -= self.journal.seconds
-        for step, loss in train(self.engine, rows, settings, recipe.seed, self.journal.step):
+        for step, loss in train(self.engine, rows, settings, config.seed, self.journal.step):
             progress = {"step": step, "seconds": time.time() - self.started}
             journal = self.journal = self.journal.model_copy(update=progress)
             journal.recent.append(loss)

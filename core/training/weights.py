@@ -4,16 +4,16 @@ import safetensors.torch
 import torch
 
 from oodsweep.core.methods import method_class
-from oodsweep.core.model_config import Recipe
-from oodsweep.core.networks.base import Method
+from oodsweep.core.model_config import ModelConfig
+from oodsweep.core.networks.base import Network
 from oodsweep.core.schema import digest_of
 from oodsweep.core.store import Store
 
 
-def build(recipe: Recipe) -> Method:
-    """The pretrained model, with any new head drawn from the recipe's seed."""
-    torch.default_generator.manual_seed(recipe.seed)
-    return method_class(recipe.method)(recipe)
+def build(config: ModelConfig) -> Network:
+    """The pretrained model, with any new head drawn from the config's seed."""
+    torch.default_generator.manual_seed(config.seed)
+    return method_class(config.method)(config)
 
 
 def save_weights(store: Store, trial_key: str, weights: dict[str, torch.Tensor]) -> str:
@@ -26,7 +26,7 @@ def save_weights(store: Store, trial_key: str, weights: dict[str, torch.Tensor])
 
 
 @torch.no_grad()
-def load_weights(method: Method, store: Store, file: str) -> None:
+def load_weights(network: Network, store: Store, file: str) -> None:
     weights = safetensors.torch.load(store.read(file))
-    for name, parameter in method.model.named_parameters():
+    for name, parameter in network.model.named_parameters():
         parameter.copy_(weights[name])

@@ -2,12 +2,13 @@
 
 import time
 
-from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
+from rich.progress import BarColumn, SpinnerColumn, TaskProgressColumn, TextColumn
+from rich.progress import Progress as Bar
 from rich.text import Text
 
 from oodsweep.core.manifest import CellRecord, Manifest
 from oodsweep.sweeps.cli.printing import console, counted, duration, plain, say
-from oodsweep.sweeps.scheduling.progress import Listener, Standing
+from oodsweep.sweeps.scheduling.progress import Listener, Progress
 
 LINE_EVERY = 20.0
 """Seconds between progress lines, when not on a terminal."""
@@ -16,7 +17,7 @@ LINE_EVERY = 20.0
 class LiveProgress(Listener):
     def __init__(self) -> None:
         self.console = console()
-        self.bar = Progress(
+        self.bar = Bar(
             SpinnerColumn(),
             BarColumn(bar_width=20),
             TaskProgressColumn(),
@@ -30,24 +31,24 @@ class LiveProgress(Listener):
         self.first: tuple[float, float] | None = None
         """The time and the work left when work was first seen, so start-up is not extrapolated."""
 
-    def begin(self, manifest: Manifest, standing: Standing) -> None:
-        self.work, self.printed = standing.work_left, time.monotonic()
+    def begin(self, manifest: Manifest, progress: Progress) -> None:
+        self.work, self.printed = progress.work_left, time.monotonic()
         self.measure = f"dev {manifest.metric or 'loss'}"
         for note in manifest.notes:
             say(note)
-        stored = f", {standing.trials_done:,} already done" if standing.trials_done else ""
-        sizes = f"{counted(standing.cells, 'cell')}, {counted(standing.trials, 'trial')}"
+        stored = f", {progress.trials_done:,} already done" if progress.trials_done else ""
+        sizes = f"{counted(progress.cells, 'cell')}, {counted(progress.trials, 'trial')}"
         say(f"{sizes}{stored}. Starting Ray.", plain(manifest.name), "bold")
         if self.console.is_terminal:
             self.bar.start()
 
-    def progress(self, standing: Standing) -> None:
-        now, left = time.monotonic(), standing.work_left
+    def progress(self, progress: Progress) -> None:
+        now, left = time.monotonic(), progress.work_left
         if self.first is None and left < self.work:
             self.first = now, left
         text = (
-            f"{standing.trials_done}/{standing.trials} trials, "
-            f"{standing.cells_done}/{standing.cells} cells"
+            f"{progress.trials_done}/{progress.trials} trials, "
+            f"{progress.cells_done}/{progress.cells} cells"
         )
         if self.first and left < self.first[1] and now - self.first[0] > 3:
             text += (

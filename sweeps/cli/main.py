@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from oodsweep.core.errors import InputError, OodsweepError
-from oodsweep.sweeps.cli import model_commands
+from oodsweep.sweeps.cli import data_command, model_commands
 from oodsweep.sweeps.cli.printing import counted, duration, say
 
 app = typer.Typer(
@@ -232,23 +232,7 @@ def schema() -> None:
     print(json.dumps(study_schema(), indent=1))
 
 
-@app.command()
-def data(
-    path: Annotated[str, typer.Argument(help="A file, a folder or a glob.")],
-    text: Annotated[
-        list[str] | None, typer.Option(help="A text column, by name or number. Several are joined.")
-    ] = None,
-    label: Annotated[str | None, typer.Option(help="The label column.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-) -> None:
-    """Show how a data file is read."""
-    from oodsweep.core.data.summary import summarise
-    from oodsweep.sweeps.cli.summaries import show_data
-
-    summary = summarise(path, text=text or [], label=label)
-    print(summary.model_dump_json(indent=2)) if as_json else show_data(summary)
-
-
+app.add_typer(data_command.app)
 app.add_typer(model_commands.app)
 
 

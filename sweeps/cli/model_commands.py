@@ -66,19 +66,19 @@ def predict(
     device: Annotated[str | None, typer.Option(help="cpu or cuda. Default: a GPU if any.")] = None,
 ) -> None:
     """Apply an export to new text, with one row of results for each row."""
-    from oodsweep.core.data.diagnostics import Remarks
+    from oodsweep.core.data.diagnostics import Diagnostics
     from oodsweep.core.export.predictor import Predictor
     from oodsweep.sweeps.cli.results_file import check_target, print_results, write_results
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if out:
         check_target(out)
-    remarks, counts = Remarks(), Counter[str]()
+    diagnostics, counts = Diagnostics(), Counter[str]()
     frames = Predictor(folder, device=device).predict_file(
         file,
         keep=keep or [],
         tokens=tokens,
-        remarks=remarks,
+        diagnostics=diagnostics,
         text=text or None,
         pair=pair,
         format=file_format,
@@ -89,9 +89,9 @@ def predict(
     )
     frames = _counting(frames, counts)
     write_results(frames, out) if out else print_results(frames)
-    for note in remarks.notes:
+    for note in diagnostics.notes:
         say(note, errors=True)
-    for warning in remarks.warnings:
+    for warning in diagnostics.warnings:
         say(warning, "Warning", "yellow", errors=True)
     flagged = f", {counts['ood']:,} of them OOD" if "ood" in counts else ""
     say(f"{counted(counts['rows'], 'row')}{flagged}{f': {out}' if out else '.'}", errors=True)

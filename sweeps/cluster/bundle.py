@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+import oodsweep
 from oodsweep.core.data.locations import Location, children
 from oodsweep.core.errors import InputError
 from oodsweep.core.model_copies import model_files
@@ -62,15 +63,12 @@ class Bundle:
             raise _too_large(path.stat().st_size)
 
     def _add_code(self) -> None:
-        from oodsweep import analysis, core, sweeps
-
-        for package in (core, sweeps, analysis):
-            root = Path(package.__path__[0])
-            for file in sorted(root.rglob("*")):
-                if file.is_file() and "__pycache__" not in file.relative_to(root).parts:
-                    self.contents[f"oodsweep/{root.name}/{file.relative_to(root).as_posix()}"] = (
-                        file
-                    )
+        """With the package's own `__init__.py`, or else the cluster would run its installed one."""
+        root = Path(oodsweep.__path__[0])
+        for folder, inner, files in os.walk(root, followlinks=True):
+            inner[:] = sorted(set(inner) - {"__pycache__"})
+            for file in (Path(folder, name) for name in sorted(files)):
+                self.contents[file.relative_to(root.parent).as_posix()] = file
 
     def _add_data(self, given: str) -> str:
         location = Location.parse(given)

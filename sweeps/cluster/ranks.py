@@ -9,7 +9,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from oodsweep.core.store import Store
 from oodsweep.core.training.sharded import ShardedEngine, join_ranks, listen
-from oodsweep.sweeps.cluster.worker import Progress, WorkerDiedError, run_trial, set_up
+from oodsweep.sweeps.cluster.worker import OnProgress, WorkerDiedError, run_trial, set_up
 from oodsweep.sweeps.scheduling.jobs import TrainJob
 
 _GRACE = 5.0
@@ -38,7 +38,7 @@ class Rank:
         return self.share
 
 
-def train_on_ranks(job: TrainJob, store: Store, on_progress: Progress) -> None:
+def train_on_ranks(job: TrainJob, store: Store, on_progress: OnProgress) -> None:
     """Raises what a rank raised. The others would wait for it for ever, so all are replaced."""
     try:
         if not _warm:

@@ -13,7 +13,7 @@ PATIENCE = 300
 """Seconds for all nodes to answer, which includes setting up a job's environment."""
 
 
-def check_reach(store: Store) -> None:
+def check_shared_store(store: Store) -> None:
     """Have each node that runs trials read a new file and write one.
 
     A node that joins later is found out by its first job, which starts by reading its data.

@@ -19,19 +19,19 @@ from oodsweep.sweeps.cluster.startup import environment
 from oodsweep.sweeps.cluster.trainable import Parcel, sized, trainable
 from oodsweep.sweeps.cluster.watchdog import watched_folder
 from oodsweep.sweeps.config.resources import Resources
-from oodsweep.sweeps.scheduling.job_queue import Sweep
+from oodsweep.sweeps.scheduling.job_queue import JobQueue
 from oodsweep.sweeps.scheduling.jobs import TrainJob
 
 
 class _Stateless:
-    """Tune pickles its parts, to restore them. The store and the ledger are all our state."""
+    """Tune pickles its parts, to restore them. All our state is in the store and Optuna."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
 
 class _SweepSearcher(_Stateless, Searcher):
-    def __init__(self, sweep: Sweep, settle: Callable[[Resources], Resources]) -> None:
+    def __init__(self, sweep: JobQueue, settle: Callable[[Resources], Resources]) -> None:
         super().__init__()
         self.sweep, self.settle = sweep, settle
         self.keys: dict[str, str] = {}
@@ -39,7 +39,7 @@ class _SweepSearcher(_Stateless, Searcher):
     def suggest(self, trial_id: str) -> Any:
         job = self.sweep.next_job()
         if job is None:
-            return None if self.sweep.flights else Searcher.FINISHED
+            return None if self.sweep.running else Searcher.FINISHED
         self.keys[trial_id] = job.key
         job = replace(job, resources=self.settle(job.resources))
         bundles = [{"CPU": job.resources.cpu, "GPU": job.resources.gpu}]
@@ -69,8 +69,8 @@ class _Reporter(_Stateless, TrialProgressCallback):
     def on_trial_result(  # type: ignore[override]
         self, trial: Any, result: dict[str, Any], **_: Any
     ) -> None:
-        flight = self.searcher.sweep.flights[self.searcher.keys[trial.trial_id]]
-        flight.progress = result.get("share", 1.0)
+        active = self.searcher.sweep.running[self.searcher.keys[trial.trial_id]]
+        active.progress = result.get("share", 1.0)
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
         key, result = self.searcher.keys.pop(trial.trial_id), trial.last_result
@@ -106,7 +106,7 @@ class _Scheduler(FIFOScheduler):
         return next((t for t in controller.get_trials() if t.status == t.PENDING), None)
 
 
-def run_jobs(sweep: Sweep, tick: Callable[[], None]) -> None:
+def run_jobs(sweep: JobQueue, tick: Callable[[], None]) -> None:
     """Run the sweep to its end on the current Ray cluster, calling `tick` as it goes."""
     capacity = Capacity.of_cluster()
 
@@ -134,5 +134,5 @@ def run_jobs(sweep: Sweep, tick: Callable[[], None]) -> None:
                 name="sweep", storage_path=scratch, verbose=0, callbacks=[_Reporter(searcher, tick)]
             ),
         ).fit()
-    if sweep.flights:
+    if sweep.running:
         raise OodsweepError("Ray Tune stopped before the sweep was finished.")

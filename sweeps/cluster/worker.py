@@ -12,28 +12,28 @@ import torch
 
 from oodsweep.core.errors import OodsweepError
 from oodsweep.core.models import silence_libraries
-from oodsweep.core.scoring import run_passes, run_signals
+from oodsweep.core.scoring import run_passes, run_scorers
 from oodsweep.core.store import Store, StoreError
 from oodsweep.core.training.engine import Engine
-from oodsweep.core.training.trainer import Fitting
+from oodsweep.core.training.trainer import Trainer
 from oodsweep.core.training.weights import build
 from oodsweep.core.trials import TrialResult, result_file
 from oodsweep.sweeps.scheduling.jobs import Job, TrainJob
 
-Progress = Callable[[float], None]
+OnProgress = Callable[[float], None]
 
 
 class WorkerDiedError(Exception):
     """A process that the job needs is gone. The job is not at fault, and is run again."""
 
 
-def do_job(job: Job, store: Store, on_progress: Progress = lambda share: None) -> str | None:
+def do_job(job: Job, store: Store, on_progress: OnProgress = lambda share: None) -> str | None:
     """Store the job's results, or return why it failed. Raises if it is not the job's fault."""
     started = time.time()
     try:
         if not isinstance(job, TrainJob):
             run_passes(job.passes, store, set_up(job), on_progress)
-            run_signals(job.scores, store)
+            run_scorers(job.scores, store)
         elif job.engine.type == "deepspeed":
             from oodsweep.sweeps.cluster.ranks import train_on_ranks
 
@@ -74,14 +74,14 @@ def prepare_process(threads: int) -> None:
     torch.set_num_threads(threads)
 
 
-def run_trial(job: TrainJob, kind: type[Engine], store: Store, on_progress: Progress) -> None:
+def run_trial(job: TrainJob, kind: type[Engine], store: Store, on_progress: OnProgress) -> None:
     trial, prune, device = job.trial, None, set_up(job)
     if trial.rivals is not None and not job.again:
         from oodsweep.sweeps.search.sampler import should_prune
 
-        prune = partial(should_prune, rivals=trial.rivals, minimise=trial.recipe.metric is None)
-    with contextlib.closing(kind(build(trial.recipe), device, job.engine)) as engine:
-        Fitting(trial, engine, store, job.keep).run(
+        prune = partial(should_prune, rivals=trial.rivals, minimise=trial.config.metric is None)
+    with contextlib.closing(kind(build(trial.config), device, job.engine)) as engine:
+        Trainer(trial, engine, store, job.keep).run(
             beat=job.beat, record=not job.again, should_prune=prune, on_progress=on_progress
         )
 

@@ -13,7 +13,8 @@ from oodsweep.core.errors import suggest
 from oodsweep.core.manifest import Metric
 from oodsweep.core.methods.prompt.templates import BUILT_IN, Prompt
 from oodsweep.core.schema import Schema, Several
-from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.core.training.engine_settings import EngineSettings
+from oodsweep.core.training.settings import TrainSettings
 from oodsweep.sweeps.config.resources import Resources
 from oodsweep.sweeps.config.space import Search
 

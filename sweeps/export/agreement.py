@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from oodsweep.analysis.run import Run
-from oodsweep.core.calibration import Calibrated, Signals
+from oodsweep.core.calibration import Calibrated, StoredScores
 from oodsweep.core.errors import OodsweepError
 from oodsweep.core.export.predictor import Predictor
 from oodsweep.core.manifest import CellRecord
@@ -22,11 +22,11 @@ def check_export(run: Run, chosen: CellRecord | Calibrated, folder: Path) -> int
     examples = run.examples(split).take(rows)
     if isinstance(chosen, Calibrated):
         assert predictor.detector is not None
-        signals = Signals(run.manifest, run.store)
-        stored = [signals.read(term.key, split) for term in chosen.terms]
+        scorers = StoredScores(run.manifest, run.store)
+        stored = [scorers.read(term.key, split) for term in chosen.terms]
         fresh, _ = predictor.detector.measure(examples.text)
     else:
-        file = next(o.file for o in chosen.outputs if (o.probe, o.data) == ("prediction", split))
+        file = next(o.file for o in chosen.outputs if (o.name, o.data) == ("prediction", split))
         name = "score" if predictor.record.kind == "qa" else "logits"
         stored, fresh = [run.store.read_columns(file)[name]], [predictor.outputs(examples)[name]]
     for before, now in zip(stored, fresh, strict=True):

@@ -7,7 +7,7 @@ from typing import Any
 
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.scores import headline_metric, id_scores, ood_scores, pairings_of
-from oodsweep.core.calibration import Calibrated, Setting, Signals, ood_dev_split
+from oodsweep.core.calibration import Calibrated, Setting, StoredScores, ood_dev_split
 from oodsweep.core.export.record import RECORD_FILE, ExportRecord
 from oodsweep.core.manifest import CellRecord, DetectionRecord
 from oodsweep.core.metrics import detection
@@ -33,7 +33,7 @@ def model_facts(run: Run, cell: CellRecord) -> Facts:
 
 
 def detector_facts(run: Run, chosen: Calibrated) -> Facts:
-    signals = Signals(run.manifest, run.store)
+    scorers = StoredScores(run.manifest, run.store)
     dev, test = f"{chosen.id}/dev", f"{chosen.id}/test"
     sets = [(dev, "ID dev", None), (ood_dev_split(run.manifest, chosen.id), "OOD dev", dev)]
     sets += [(test, "ID test", None)]
@@ -41,11 +41,11 @@ def detector_facts(run: Run, chosen: Calibrated) -> Facts:
     scores = []
     for split, role, against in sets:
         if split is not None:
-            values = chosen.scores(signals, split)
+            values = chosen.scores(scorers, split)
             row = {"set": split, "role": role, "rows": len(values)}
             row["flagged"] = 100 - detection.accepted(values, chosen.threshold)
             if against:
-                inside = chosen.scores(signals, against)
+                inside = chosen.scores(scorers, against)
                 row["auroc"] = detection.auroc(inside, values)
                 row["far95"] = detection.far95(inside, values)
             scores.append(row)
@@ -110,7 +110,7 @@ def _shared(run: Run, cells: list[CellRecord]) -> Facts:
         )
     return {
         "study": manifest.name,
-        "trainings": [_training(cell) for cell in cells if cell.recipe],
+        "trainings": [_training(cell) for cell in cells if cell.config],
         "data": [{"split": name} | manifest.splits[name].model_dump() for name in names],
         "warnings": warnings,
         "versions": manifest.versions | {"exported by": importlib.metadata.version("oodsweep")},
@@ -118,7 +118,7 @@ def _shared(run: Run, cells: list[CellRecord]) -> Facts:
 
 
 def _training(cell: CellRecord) -> Facts:
-    assert cell.recipe is not None
+    assert cell.config is not None
     assert cell.checkpoint is not None
     path = Path(cell.checkpoint)
     facts: Facts = {"model": cell.model, "method": cell.method}
@@ -126,8 +126,8 @@ def _training(cell: CellRecord) -> Facts:
     facts |= (
         {"revision": cell.revision or ""} | cell.settings | (cell.best.params if cell.best else {})
     )
-    facts |= {name: cell.recipe[name] for name in ("max_length", "classes") if cell.recipe[name]}
-    return facts | cell.recipe["options"]
+    facts |= {name: cell.config[name] for name in ("max_length", "classes") if cell.config[name]}
+    return facts | cell.config["options"]
 
 
 def _setting(setting: Setting) -> Facts:

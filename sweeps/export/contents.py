@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from oodsweep.analysis.run import Run
-from oodsweep.core.calibration import Calibrated, Signals
+from oodsweep.core.calibration import Calibrated, StoredScores
 from oodsweep.core.errors import InputError
 from oodsweep.core.export.networks import save_network
 from oodsweep.core.export.record import ExportedTerm, ExportRecord
-from oodsweep.core.export.scorers import rebuild_signal, save_statistics
+from oodsweep.core.export.scorers import rebuild_scorer, save_statistics
 from oodsweep.core.manifest import CellRecord
-from oodsweep.core.measurements import Network, Scores
-from oodsweep.core.model_config import Recipe
-from oodsweep.core.scoring import fit_signal
+from oodsweep.core.measurements import ModelState, Scoring
+from oodsweep.core.model_config import ModelConfig
+from oodsweep.core.scoring import fit_scorer
 
 
 def write_model(run: Run, cell: CellRecord, folder: Path) -> ExportRecord:
@@ -26,31 +26,31 @@ def write_model(run: Run, cell: CellRecord, folder: Path) -> ExportRecord:
 
 def write_detector(run: Run, detector: Calibrated, folder: Path) -> ExportRecord:
     cells = {cell.name: cell for cell in run.done}
-    stored = Signals(run.manifest, run.store)
-    networks: list[Network] = []
+    stored = StoredScores(run.manifest, run.store)
+    networks: list[ModelState] = []
     terms: list[ExportedTerm] = []
     influence = {}
     for place, term in enumerate(detector.terms):
         cell = cells[term.cell]
-        if (definition := cell.definitions.get(term.signal)) is None:
+        if (definition := cell.definitions.get(term.scorer)) is None:
             raise _outdated(run)
-        signal = rebuild_signal(definition.kind, definition.settings)
+        scorer = rebuild_scorer(definition.kind, definition.settings)
         network = None
-        if signal.probe is not None:
-            network = _network(run, cell, None if signal.pretrained else definition.weights)
+        if scorer.spec is not None:
+            network = _network(run, cell, None if scorer.pretrained else definition.weights)
             networks += [] if network in networks else [network]
-            if signal.probe.name == "reconstruction":
+            if scorer.spec.name == "reconstruction":
                 spread = stored.read(term.key, f"{detector.id}/dev").std()
                 influence[place] = term.weight / term.scale * spread
         try:
-            fitted = fit_signal(Scores(network, signal, "", definition.reference), run.store)
+            fitted = fit_scorer(Scoring(network, scorer, "", definition.reference), run.store)
         except FileNotFoundError:
             raise _outdated(run) from None
         terms.append(
             ExportedTerm(
                 kind=definition.kind,
                 settings=definition.settings,
-                version=signal.version,
+                version=scorer.version,
                 network=networks.index(network) if network else None,
                 statistics=save_statistics(fitted, folder, place),
                 weight=term.weight,
@@ -71,16 +71,18 @@ def write_detector(run: Run, detector: Calibrated, folder: Path) -> ExportRecord
     )
 
 
-def _network(run: Run, cell: CellRecord, weights: str | None) -> Network:
-    if cell.recipe is None:
+def _network(run: Run, cell: CellRecord, weights: str | None) -> ModelState:
+    if cell.config is None:
         raise _outdated(run)
     if weights and not run.store.exists(weights):
         raise InputError(
             f"The store no longer has the weights of {cell.title}. Run the study into a new "
             "folder, and export from that."
         )
-    model = cell.recipe["model"] | {"source": cell.checkpoint}
-    return Network(recipe=Recipe.model_validate(cell.recipe | {"model": model}), weights=weights)
+    model = cell.config["model"] | {"source": cell.checkpoint}
+    return ModelState(
+        config=ModelConfig.model_validate(cell.config | {"model": model}), weights=weights
+    )
 
 
 def _columns(run: Run, id_set: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.summary import word_quantiles
 from oodsweep.core.manifest import AuditRecord
 from oodsweep.core.methods import method_class
-from oodsweep.core.model_config import ModelRef, Recipe
+from oodsweep.core.model_config import ModelConfig, ModelRef
 from oodsweep.core.models import load_tokenizer, model_kind
 from oodsweep.core.schema import digest_of, key_of
 from oodsweep.sweeps.planning.cells import Cell
@@ -53,12 +53,12 @@ def _truncated(
     measured: dict[tuple[str, str], float] = {}
     for cell in cells:
         for name in cell.data:
-            if (recipe := cell.recipe) is None or cell.record.series in shares[name]:
+            if (config := cell.config) is None or cell.record.series in shares[name]:
                 continue
-            how = method_class(recipe.method).encoding(recipe)
+            how = method_class(config.method).encoding(config)
             key = key_of([_tokenizer(x) if isinstance(x, ModelRef) else x for x in how]), name
             if key not in measured:
-                measured[key] = _share_too_long(recipe, splits[name])
+                measured[key] = _share_too_long(config, splits[name])
             shares[name][cell.record.series] = measured[key]
     return shares
 
@@ -70,16 +70,16 @@ def _tokenizer(model: ModelRef) -> tuple[str, str]:
     return model_kind(model), digest_of(backend.to_str().encode())
 
 
-def _share_too_long(recipe: Recipe, examples: Examples) -> float:
+def _share_too_long(config: ModelConfig, examples: Examples) -> float:
     """A row that takes one more token when it may was cut; or, for a question, split in windows."""
     sample = examples.take(np.random.default_rng(0).permutation(len(examples))[:SAMPLE_ROWS])
     # More words than that need no tokenising, which is slow for just those texts.
     words = np.array([len(text.split()) for text in sample.joined()])
-    unsure = sample.take(np.flatnonzero(words <= recipe.max_length))
+    unsure = sample.take(np.flatnonzero(words <= config.max_length))
     too_long = len(sample) - len(unsure)
     if len(unsure):
-        roomier = recipe.model_copy(update={"max_length": recipe.max_length + 1})
-        rows = method_class(recipe.method).encode(roomier, unsure)
+        roomier = config.model_copy(update={"max_length": config.max_length + 1})
+        rows = method_class(config.method).encode(roomier, unsure)
         owners = rows.get("example", np.arange(len(unsure)))
-        too_long += len(set(owners[lengths_of(rows) > recipe.max_length]))
+        too_long += len(set(owners[lengths_of(rows) > config.max_length]))
     return 100 * too_long / len(sample)

@@ -6,10 +6,11 @@ from functools import cached_property
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.detectors.base import Variant
-from oodsweep.core.manifest import CellRecord, OutputRecord, SignalRecord, TermRecord, VariantRecord
-from oodsweep.core.measurements import Network, Pass, Scores
-from oodsweep.core.model_config import Probe, Recipe
-from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.core.manifest import CellRecord, OutputRecord, ScorerRecord, TermRecord, VariantRecord
+from oodsweep.core.measurements import ModelState, Pass, Scoring
+from oodsweep.core.model_config import ModelConfig, OutputSpec
+from oodsweep.core.training.engine_settings import EngineSettings
+from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.trials import Snapshots, Trial
 from oodsweep.sweeps.config.resources import Resources
 from oodsweep.sweeps.config.space import Params, Search
@@ -17,9 +18,9 @@ from oodsweep.sweeps.config.space import Params, Search
 
 @dataclass(frozen=True)
 class Extra:
-    """A probe that is wanted for its own sake, not by a detector."""
+    """A pass that is wanted for its own sake, not by a detector."""
 
-    probe: Probe
+    spec: OutputSpec
     splits: list[str]
     every_snapshot: bool = False
 
@@ -29,17 +30,17 @@ class Measurements:
     """The work of scoring a cell, and the records that say where its results lie."""
 
     passes: dict[str, Pass] = field(default_factory=dict)
-    scores: list[Scores] = field(default_factory=list)
+    scores: list[Scoring] = field(default_factory=list)
     outputs: list[OutputRecord] = field(default_factory=list)
-    signals: dict[str, dict[str, str]] = field(default_factory=dict)
+    scorers: dict[str, dict[str, str]] = field(default_factory=dict)
     variants: list[VariantRecord] = field(default_factory=list)
-    definitions: dict[str, SignalRecord] = field(default_factory=dict)
+    definitions: dict[str, ScorerRecord] = field(default_factory=dict)
     weights: str | None = None
 
     def add_pass(self, wanted: Pass, split: str, s: int | None) -> None:
         self.passes[wanted.file] = wanted
-        probe = wanted.probe
-        record = OutputRecord(probe=probe.name, data=split, s=s, t=probe.t, file=wanted.file)
+        spec = wanted.spec
+        record = OutputRecord(name=spec.name, data=split, s=s, t=spec.t, file=wanted.file)
         if record not in self.outputs:
             self.outputs.append(record)
 
@@ -50,7 +51,7 @@ class Cell:
     """How the manifest describes the cell before any work."""
     data: dict[str, Examples]
     """By split. The ID set's train and dev are this cell's own subsamples."""
-    recipe: Recipe | None = None
+    config: ModelConfig | None = None
     """None for detectors without a model."""
     settings: TrainSettings | None = None
     """None if nothing is trained."""
@@ -75,9 +76,9 @@ class Cell:
         return self.data[f"{self.record.id}/dev"]
 
     def trial(self, params: Params, rivals: list[list[float]] | None = None) -> Trial:
-        assert self.recipe is not None
+        assert self.config is not None
         return Trial(
-            recipe=self.recipe,
+            config=self.config,
             settings=self.settings and self.settings.updated(params),
             train=self.train.digest if self.settings else None,
             dev=self.dev.digest,
@@ -96,13 +97,13 @@ class Cell:
             weights = {(s if has_s else None): snapshots.files[s] for s in steps}
         found = Measurements(weights=list(weights.values())[-1])
         for s, file in weights.items():
-            network = Network(recipe=self.recipe, weights=file) if self.recipe else None
+            network = ModelState(config=self.config, weights=file) if self.config else None
             for detector, variant in self.variants:
                 self._add_variant(found, detector, variant, network, s)
             for extra in self.extras:
                 if network and (extra.every_snapshot or s == list(weights)[-1]):
                     for split in extra.splits:
-                        wanted = Pass(network, extra.probe, self.data[split].digest)
+                        wanted = Pass(network, extra.spec, self.data[split].digest)
                         found.add_pass(wanted, split, s)
         return found
 
@@ -111,31 +112,31 @@ class Cell:
         found: Measurements,
         detector: str,
         variant: Variant,
-        network: Network | None,
+        network: ModelState | None,
         s: int | None,
     ) -> None:
         terms = []
-        for signal, weight in variant.terms:
-            name = signal.key if s is None else f"{signal.key}-s{s}"
-            terms.append(TermRecord(signal=name, weight=weight))
-            if name in found.signals:
+        for scorer, weight in variant.terms:
+            name = scorer.key if s is None else f"{scorer.key}-s{s}"
+            terms.append(TermRecord(scorer=name, weight=weight))
+            if name in found.scorers:
                 continue
-            found.signals[name] = {}
-            reference = signal.reference and getattr(self, signal.reference).digest
-            found.definitions[name] = SignalRecord(
-                kind=type(signal).__name__,
-                settings=signal.model_dump(mode="json", exclude_none=True),
+            found.scorers[name] = {}
+            reference = scorer.reference and getattr(self, scorer.reference).digest
+            found.definitions[name] = ScorerRecord(
+                kind=type(scorer).__name__,
+                settings=scorer.model_dump(mode="json", exclude_none=True),
                 weights=network.weights if network else None,
                 reference=reference,
             )
             for split, examples in self.data.items():
                 if split == f"{self.record.id}/train":
                     continue
-                scores = Scores(network, signal, examples.digest, reference)
+                scores = Scoring(network, scorer, examples.digest, reference)
                 found.scores.append(scores)
-                found.signals[name][split] = scores.file
+                found.scorers[name][split] = scores.file
                 found.passes |= {source.file: source for source in scores.passes}
-                if scores.passes and not signal.pretrained:
+                if scores.passes and not scorer.pretrained:
                     found.add_pass(scores.passes[0], split, s)
         found.variants.append(
             VariantRecord(
@@ -159,12 +160,12 @@ class Cell:
 
     @cached_property
     def score_cost(self) -> float:
-        probes = {signal.probe for _, variant in self.variants for signal, _ in variant.terms}
+        specs = {scorer.spec for _, variant in self.variants for scorer, _ in variant.terms}
         tested = [rows for split, rows in self.data.items() if not split.endswith("/train")]
-        return sum(map(self._pass_cost, tested)) * max(1, len(probes)) * max(1, len(self.s))
+        return sum(map(self._pass_cost, tested)) * max(1, len(specs)) * max(1, len(self.s))
 
     def _pass_cost(self, examples: Examples) -> float:
         sample = examples.take(range(0, len(examples), math.ceil(len(examples) / 50))).joined()
-        longest = self.recipe.max_length if self.recipe else 1
+        longest = self.config.max_length if self.config else 1
         tokens = sum(min(longest, 2 + len(text) / 4) for text in sample) / len(sample)
         return len(examples) * tokens * self.token_cost

@@ -6,7 +6,7 @@ from oodsweep.core.detectors import DETECTORS
 from oodsweep.core.errors import InputError
 from oodsweep.core.extras import missing
 from oodsweep.core.methods import method_class
-from oodsweep.core.model_config import Recipe
+from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.models import longest_input
 from oodsweep.sweeps.planning.cells import Cell
 
@@ -18,27 +18,27 @@ def check_cells(cells: list[Cell]) -> None:
     # The rest depends on neither size nor seed.
     kinds = {(c.record.id, c.record.model, c.record.method, c.record.noise): c for c in cells}
     for cell in kinds.values():
-        if cell.recipe is not None:
-            _check_length(cell, cell.recipe)
-            method_class(cell.recipe.method).check(cell.recipe)
+        if cell.config is not None:
+            _check_length(cell, cell.config)
+            method_class(cell.config.method).check(cell.config)
         if cell.engine.type == "deepspeed" and not importlib.util.find_spec("deepspeed"):
             raise InputError(f"The deepspeed engine {missing('deepspeed')}")
     for cell in cells:
-        if cell.variants and cell.recipe and method_class(cell.recipe.method).needs_labels:
-            _check_labelled(cell, cell.recipe)
+        if cell.variants and cell.config and method_class(cell.config.method).needs_labels:
+            _check_labelled(cell, cell.config)
 
 
-def _check_length(cell: Cell, recipe: Recipe) -> None:
-    if (longest := longest_input(recipe.model)) and recipe.max_length > longest > 0:
+def _check_length(cell: Cell, config: ModelConfig) -> None:
+    if (longest := longest_input(config.model)) and config.max_length > longest > 0:
         raise InputError(
-            f"max_length is {recipe.max_length}, but '{cell.record.model}' reads {longest} at most."
+            f"max_length is {config.max_length}, but '{cell.record.model}' reads {longest} at most."
         )
 
 
-def _check_labelled(cell: Cell, recipe: Recipe) -> None:
+def _check_labelled(cell: Cell, config: ModelConfig) -> None:
     """Detection keeps unlabelled rows, and a classifier has no use for them."""
     labels = {*(cell.train.label or [None]), *(cell.dev.label or [None])}
-    if len(recipe.classes) < 2 or not labels <= set(recipe.classes):
+    if len(config.classes) < 2 or not labels <= set(config.classes):
         others = [
             name
             for name, detector in DETECTORS.items()

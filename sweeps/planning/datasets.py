@@ -13,7 +13,7 @@ from oodsweep.sweeps.config.study import HELD_OUT, Study
 
 
 @dataclass
-class Corpus:
+class Datasets:
     splits: dict[str, Examples] = field(default_factory=dict)
     """By `<set>/<split>`."""
     pairings: list[PairingRecord] = field(default_factory=list)
@@ -46,9 +46,9 @@ class Corpus:
         return self._samples[split, size, seed]
 
 
-def load_corpus(study: Study) -> Corpus:
+def load_datasets(study: Study) -> Datasets:
     """Read and check the data. A set that cannot be fetched is listed in `unreachable`."""
-    corpus = Corpus()
+    datasets = Datasets()
     ood = [name for id_name in study.id for name in study.ood_of(id_name)]
     ood += [study.ood_dev] if study.ood_dev in study.data else []
     for name in dict.fromkeys([*study.id, *ood]):
@@ -61,54 +61,54 @@ def load_corpus(study: Study) -> Corpus:
                 as_ood=name in ood,
             )
         except UnreachableError as error:
-            corpus.unreachable.append(error)
+            datasets.unreachable.append(error)
             continue
-        corpus.notes += found.notes
-        corpus.warnings += found.warnings
+        datasets.notes += found.notes
+        datasets.warnings += found.warnings
         for split, examples in found.splits.items():
             if study.is_detection:
                 examples = Examples(text=examples.joined(), label=examples.label)
-            corpus.splits[f"{name}/{split}"] = examples
-    if study.ood_dev in study.data and corpus.has(study.ood_dev):
-        corpus.ood_dev = corpus.as_ood(study.ood_dev)
+            datasets.splits[f"{name}/{split}"] = examples
+    if study.ood_dev in study.data and datasets.has(study.ood_dev):
+        datasets.ood_dev = datasets.as_ood(study.ood_dev)
     elif study.ood_dev == HELD_OUT:
-        corpus.ood_dev = "{id}/held_out_dev"
-        corpus.warnings.append(
+        datasets.ood_dev = "{id}/held_out_dev"
+        datasets.warnings.append(
             "Settings are chosen on dev rows of the held-out classes. Scores on their test rows "
             "are likely to be higher than on classes that were never seen."
         )
-    for name in filter(corpus.has, study.id):
-        corpus.pairings += [
-            _pair(study, corpus, name, o) for o in filter(corpus.has, study.ood_of(name))
+    for name in filter(datasets.has, study.id):
+        datasets.pairings += [
+            _pair(study, datasets, name, o) for o in filter(datasets.has, study.ood_of(name))
         ]
         if study.is_detection and study.data[name].holds_out:
             held_out = PairingRecord(id=name, ood=f"{name}-held-out", data=f"{name}/held_out")
-            corpus.pairings.append(held_out)
-        _check_leaks(corpus, name)
-    return corpus
+            datasets.pairings.append(held_out)
+        _check_leaks(datasets, name)
+    return datasets
 
 
-def _pair(study: Study, corpus: Corpus, id_name: str, name: str) -> PairingRecord:
-    split, collapse = corpus.as_ood(name), {}
+def _pair(study: Study, datasets: Datasets, id_name: str, name: str) -> PairingRecord:
+    split, collapse = datasets.as_ood(name), {}
     if not study.is_detection and study.task == "classification":
-        train, examples = corpus.splits[f"{id_name}/train"], corpus.splits[split]
+        train, examples = datasets.splits[f"{id_name}/train"], datasets.splits[split]
         if (train.pair is None) != (examples.pair is None):
             raise InputError(f"Of '{id_name}' and '{name}', only one holds pairs of texts.")
         collapse = match_labels(class_names(train), examples, id_name=id_name, name=name)
     return PairingRecord(id=id_name, ood=name, data=split, collapse=collapse)
 
 
-def _check_leaks(corpus: Corpus, name: str) -> None:
+def _check_leaks(datasets: Datasets, name: str) -> None:
     """Test rows must be new, both to training and to the choice of settings."""
-    tests = {split: corpus.splits[split] for split in corpus.tests_of(name)}
-    dev = corpus.splits[f"{name}/dev"]
+    tests = {split: datasets.splits[split] for split in datasets.tests_of(name)}
+    dev = datasets.splits[f"{name}/dev"]
     others = {split.replace("/", " "): rows for split, rows in tests.items()}
-    train = corpus.splits[f"{name}/train"]
-    corpus.warnings += overlap_warnings(train, {f"{name} dev": dev} | others, id_name=name)
-    for chooser in [f"{name}/dev", *corpus.ood_dev_of(name)]:
-        if chooser not in corpus.splits:
+    train = datasets.splits[f"{name}/train"]
+    datasets.warnings += overlap_warnings(train, {f"{name} dev": dev} | others, id_name=name)
+    for chooser in [f"{name}/dev", *datasets.ood_dev_of(name)]:
+        if chooser not in datasets.splits:
             raise InputError(f"`ood_dev` is {HELD_OUT}, but '{name}' has no held-out dev rows.")
-        seen = set(corpus.splits[chooser].joined())
+        seen = set(datasets.splits[chooser].joined())
         for split, examples in tests.items():
             shared = sum(text in seen for text in examples.joined())
             if shared <= min(len(examples), len(seen)) / 10:
@@ -118,4 +118,4 @@ def _check_leaks(corpus: Corpus, name: str) -> None:
             )
             if chooser != f"{name}/dev":
                 raise InputError(f"{message} Give `ood_dev` a separate corpus.")
-            corpus.warnings.append(f"{message} Scores on {split} are too high to trust.")
+            datasets.warnings.append(f"{message} Scores on {split} are too high to trust.")

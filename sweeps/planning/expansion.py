@@ -13,16 +13,16 @@ from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import CellRecord
 from oodsweep.core.methods import method_class
 from oodsweep.core.methods.prompt.templates import BUILT_IN, BUILT_IN_CAUSAL, Prompt
-from oodsweep.core.model_config import ModelRef, Probe, Recipe
+from oodsweep.core.model_config import ModelConfig, ModelRef, OutputSpec
 from oodsweep.core.models import count_parameters, count_word_parameters, model_kind
 from oodsweep.core.schema import key_of
-from oodsweep.core.training.settings import EngineSettings
+from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.sweeps.config.resources import Resources
 from oodsweep.sweeps.config.space import Search
 from oodsweep.sweeps.config.study import Model, Study
 from oodsweep.sweeps.planning.cells import Cell, Extra
 from oodsweep.sweeps.planning.checks import check_cells
-from oodsweep.sweeps.planning.datasets import Corpus
+from oodsweep.sweeps.planning.datasets import Datasets
 
 JUDGE = "none"
 """Where `refs` holds the judge of generated text: no model of a study can have this name."""
@@ -31,11 +31,13 @@ JUDGE = "none"
 class Expansion:
     """The cells of one ID set."""
 
-    def __init__(self, study: Study, corpus: Corpus, refs: dict[str, ModelRef], name: str) -> None:
-        self.study, self.corpus, self.refs, self.id = study, corpus, refs, name
-        self.train = corpus.splits[f"{name}/train"]
+    def __init__(
+        self, study: Study, datasets: Datasets, refs: dict[str, ModelRef], name: str
+    ) -> None:
+        self.study, self.datasets, self.refs, self.id = study, datasets, refs, name
+        self.train = datasets.splits[f"{name}/train"]
         self.classes = class_names(self.train)
-        self.tests = corpus.tests_of(name)
+        self.tests = datasets.tests_of(name)
 
     def cells(self) -> list[Cell]:
         cells = list(self._cells())
@@ -46,7 +48,7 @@ class Expansion:
         study, sizes = self.study, self._sizes()
         if not study.is_detection and study.task == "classification":
             for split in ("dev", "test"):
-                rows = self.corpus.splits[f"{self.id}/{split}"]
+                rows = self.datasets.splits[f"{self.id}/{split}"]
                 if match_labels(self.classes, rows, id_name=self.id, name=f"{self.id} {split}"):
                     raise InputError(
                         f"The {split} split of '{self.id}' has other labels than train."
@@ -94,16 +96,16 @@ class Expansion:
             raise InputError(f"The prompt {has} {{pair}}, but '{self.id}' holds {holds}.")
         prompt = prompt.for_classes(self.classes)
         words = ", ".join(f"{label} → {word}" for label, word in prompt.words.items())
-        self.corpus.notes.append(f"{self.id}: the prompt is {prompt.template!r}, with {words}.")
+        self.datasets.notes.append(f"{self.id}: the prompt is {prompt.template!r}, with {words}.")
         return prompt
 
     def _data(self, size: int, seed: int) -> dict[str, Examples]:
         train, dev = f"{self.id}/train", f"{self.id}/dev"
-        others = [dev, *self.tests, *self.corpus.ood_dev_of(self.id)]
-        data = {split: self.corpus.splits[split] for split in others}
+        others = [dev, *self.tests, *self.datasets.ood_dev_of(self.id)]
+        data = {split: self.datasets.splits[split] for split in others}
         if self.study.dev_ratio and size:
-            data[dev] = self.corpus.sample(dev, math.ceil(self.study.dev_ratio * size), seed)
-        return data | {train: self.corpus.sample(train, size or len(self.train), seed)}
+            data[dev] = self.datasets.sample(dev, math.ceil(self.study.dev_ratio * size), seed)
+        return data | {train: self.datasets.sample(train, size or len(self.train), seed)}
 
     def _plain_cell(self, size: int, seed: int) -> Cell:
         """The detectors that need no model, which every detection study has."""
@@ -123,14 +125,14 @@ class Expansion:
         self, model: Model, method: str, options: dict[str, Any], size: int, seed: int
     ) -> Cell:
         study, ref, data = self.study, self.refs[model.title], self._data(size, seed)
-        recipe = self._recipe(model, method, options, seed)
-        settings = study.train_of(model) if method_class(recipe.method).trains else None
+        config = self._config(model, method, options, seed)
+        settings = study.train_of(model) if method_class(config.method).trains else None
         search = study.search_of(model) if settings else None if study.is_detection else Search()
         train, dev = data[f"{self.id}/train"], data[f"{self.id}/dev"]
 
         fixed = settings.model_dump(exclude_none=True) if settings else {}
         fixed = {k: v for k, v in fixed.items() if search and k not in search.space}
-        identity = key_of(recipe, fixed, search and search.identity, train.digest, dev.digest)
+        identity = key_of(config, fixed, search and search.identity, train.digest, dev.digest)
         noise, beta = options.get("noise"), options.get("beta")
         variety = f"-{noise}-{beta[0]:g}-{beta[1]:g}" if beta else ""
         record = CellRecord(
@@ -151,11 +153,11 @@ class Expansion:
             space=search.space if search else {},
             budget=search.budget if search else 0,
         )
-        skipped = (1 - method_class(recipe.method).decoded_share) * count_word_parameters(ref)
+        skipped = (1 - method_class(config.method).decoded_share) * count_word_parameters(ref)
         return Cell(
             record,
             data,
-            recipe,
+            config,
             settings,
             search,
             study.resources_of(model),
@@ -168,10 +170,10 @@ class Expansion:
             token_cost=count_parameters(ref) - skipped,
         )
 
-    def _recipe(self, model: Model, method: str, options: dict[str, Any], seed: int) -> Recipe:
+    def _config(self, model: Model, method: str, options: dict[str, Any], seed: int) -> ModelConfig:
         study, ref = self.study, self.refs[model.title]
         name = "span" if study.task == "qa" else method
-        return Recipe(
+        return ModelConfig(
             method=name,
             model=ref,
             max_length=study.train_of(model).max_length,
@@ -187,20 +189,20 @@ class Expansion:
 
     def _extras(self, method: str) -> list[Extra]:
         if not self.study.is_detection:
-            return [Extra(Probe(name="prediction"), self.tests)]
+            return [Extra(OutputSpec(name="prediction"), self.tests)]
         wanted, extras = self.study.analyses, []
         if wanted.map and method in ("diffusion", "mlm", "frozen"):
-            extras.append(Extra(Probe(name="features"), self.tests))
+            extras.append(Extra(OutputSpec(name="features"), self.tests))
         if wanted.restoration and method == "diffusion":
-            extras.append(Extra(Probe(name="vocabulary"), [f"{self.id}/train"]))
+            extras.append(Extra(OutputSpec(name="vocabulary"), [f"{self.id}/train"]))
             levels = self.study.diffusion.t
-            extras += [Extra(Probe(name="restoration", t=t), self.tests) for t in levels]
+            extras += [Extra(OutputSpec(name="restoration", t=t), self.tests) for t in levels]
         if wanted.generation and method == "diffusion" and JUDGE in self.refs:
-            probe = Probe(
+            spec = OutputSpec(
                 name="generation",
                 judge=self.refs[JUDGE],
                 samples=wanted.generation.samples,
                 reverse_steps=wanted.generation.steps,
             )
-            extras.append(Extra(probe, self.tests[:1], every_snapshot=True))
+            extras.append(Extra(spec, self.tests[:1], every_snapshot=True))
         return extras

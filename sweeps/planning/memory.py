@@ -14,9 +14,9 @@ ASSUMED_GPU = 24 * GIB
 
 def memory_needed(cell: Cell) -> int:
     """The bytes that one rank needs for the cell's largest batch; 0 if nothing is trained."""
-    if cell.recipe is None or cell.settings is None or cell.search is None:
+    if cell.config is None or cell.settings is None or cell.search is None:
         return 0
-    model, gpu = cell.recipe.model, _uses_gpu(cell)
+    model, gpu = cell.config.model, _uses_gpu(cell)
     corners = (cell.settings.updated(params) for params in cell.search.corners())
     return max(training_bytes(model, settings, cell.engine, gpu=gpu) for settings in corners)
 

@@ -14,7 +14,7 @@ from oodsweep.sweeps.config.loading import resolved
 from oodsweep.sweeps.config.study import Study
 from oodsweep.sweeps.planning.audit import audit_splits
 from oodsweep.sweeps.planning.cells import Cell
-from oodsweep.sweeps.planning.datasets import Corpus, load_corpus
+from oodsweep.sweeps.planning.datasets import Datasets, load_datasets
 from oodsweep.sweeps.planning.expansion import JUDGE, Expansion
 
 MAX_CELLS = 50_000
@@ -25,16 +25,16 @@ _PACKAGES = ("oodsweep", "torch", "transformers", "ray", "optuna", "mlflow")
 @dataclass(frozen=True)
 class Plan:
     study: Study
-    corpus: Corpus
+    datasets: Datasets
     models: list[ModelRef]
     cells: list[Cell]
     unchecked: list[str]
     """What could not be fetched. Cells that need it are missing."""
 
     def manifest(self, store: str) -> Manifest:
-        study, corpus = self.study, self.corpus
+        study, datasets = self.study, self.datasets
         detection = DetectionRecord(
-            ood_dev=corpus.ood_dev,
+            ood_dev=datasets.ood_dev,
             acceptance=study.acceptance,
             ensemble=study.has_ensemble,
             score=study.diffusion.score,
@@ -44,7 +44,7 @@ class Plan:
             name: SplitRecord(
                 digest=rows.digest, rows=len(rows), labels=Counter(filter(None, rows.label or []))
             )
-            for name, rows in corpus.splits.items()
+            for name, rows in datasets.splits.items()
         }
         versions = {name: _version(name) for name in _PACKAGES}
         return Manifest(
@@ -57,11 +57,11 @@ class Plan:
             detection=detection if study.is_detection else None,
             store=store,
             splits=splits,
-            audit=audit_splits(corpus.splits, self.cells),
-            pairings=corpus.pairings,
+            audit=audit_splits(datasets.splits, self.cells),
+            pairings=datasets.pairings,
             cells=[cell.record for cell in self.cells],
-            notes=list(dict.fromkeys(corpus.notes)),
-            warnings=list(dict.fromkeys(corpus.warnings)),
+            notes=list(dict.fromkeys(datasets.notes)),
+            warnings=list(dict.fromkeys(datasets.warnings)),
             study=resolved(study),
             versions={"python": platform.python_version()} | versions,
         )
@@ -69,7 +69,7 @@ class Plan:
     def prepare(self, store: Store) -> None:
         """The prepare stage: put the data where workers find it, and download the models."""
         subsamples = [rows for cell in self.cells for rows in cell.data.values()]
-        distinct = {rows.digest: rows for rows in [*self.corpus.splits.values(), *subsamples]}
+        distinct = {rows.digest: rows for rows in [*self.datasets.splits.values(), *subsamples]}
         for rows in distinct.values():
             store.write_examples(rows)
         for model in self.models:
@@ -81,8 +81,8 @@ def make_plan(study: Study, *, partial: bool = False) -> Plan:
     silence_libraries()
     _check_size(study)
     _baseline(study)
-    corpus = load_corpus(study)
-    unreachable = list(corpus.unreachable)
+    datasets = load_datasets(study)
+    unreachable = list(datasets.unreachable)
     wanted = {model.title: (model.name, model.revision) for model in study.models}
     if study.analyses.generation:
         wanted[JUDGE] = (study.analyses.generation.judge, None)
@@ -96,10 +96,10 @@ def make_plan(study: Study, *, partial: bool = False) -> Plan:
         raise unreachable[0]
     if JUDGE in refs and model_kind(refs[JUDGE]) != "causal":
         raise InputError(f"The judge '{refs[JUDGE].source}' must be a causal language model.")
-    expansions = [Expansion(study, corpus, refs, name) for name in study.id if corpus.has(name)]
+    expansions = [Expansion(study, datasets, refs, name) for name in study.id if datasets.has(name)]
     cells = [cell for expansion in expansions for cell in expansion.cells()]
     return Plan(
-        study, corpus, list(refs.values()), cells, list(dict.fromkeys(map(str, unreachable)))
+        study, datasets, list(refs.values()), cells, list(dict.fromkeys(map(str, unreachable)))
     )
 
 

@@ -1,4 +1,4 @@
-"""Each run's record in its store: the manifest and the ledger.
+"""Each run's record in its store: the manifest and the Optuna storage.
 
 With it the store alone is enough to resume or to fetch a run, and runs that share a store know
 what the others use.
@@ -12,7 +12,7 @@ from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import MANIFEST_FILE, OWN_STORE, Manifest
 from oodsweep.core.store import Store
 from oodsweep.sweeps.run_folder.layout import run_name
-from oodsweep.sweeps.search.optuna_storage import LEDGER_FILE, restore_snapshot, snapshot
+from oodsweep.sweeps.search.optuna_storage import OPTUNA_FILE, restore_snapshot, snapshot
 
 RUNS = "runs"
 BACK_UP_EVERY = 60.0
@@ -40,14 +40,14 @@ class Backup:
     def save(self, manifest: Manifest) -> None:
         started = time.monotonic()
         self.save_manifest(manifest)
-        if manifest.store != OWN_STORE and (self.folder / LEDGER_FILE).exists():
-            self.store.write(self._file(LEDGER_FILE), snapshot(self.folder))
+        if manifest.store != OWN_STORE and (self.folder / OPTUNA_FILE).exists():
+            self.store.write(self._file(OPTUNA_FILE), snapshot(self.folder))
         self._due = started + max(BACK_UP_EVERY, 20 * (time.monotonic() - started))
 
-    def restore_ledger(self) -> None:
-        """Give a folder that has no ledger the stored one, if there is one."""
-        if not (self.folder / LEDGER_FILE).exists() and self.store.exists(self._file(LEDGER_FILE)):
-            restore_snapshot(self.folder, self.store.read(self._file(LEDGER_FILE)))
+    def restore_optuna(self) -> None:
+        """Give a folder that has no Optuna storage the stored one, if there is one."""
+        if not (self.folder / OPTUNA_FILE).exists() and self.store.exists(self._file(OPTUNA_FILE)):
+            restore_snapshot(self.folder, self.store.read(self._file(OPTUNA_FILE)))
 
     def manifest(self) -> Manifest:
         file = self._file(MANIFEST_FILE)

@@ -63,7 +63,7 @@ def _used(manifest: Manifest, store: Store) -> set[str]:
         used |= set(cell.files)
         used |= {copy_folder(cell.revision)} if cell.revision else set()
         used |= {output.file for output in cell.outputs}
-        used |= {file for files in cell.signals.values() for file in files.values()}
+        used |= {file for files in cell.scorers.values() for file in files.values()}
         for trial in cell.trials:
             used |= {result_file(trial.key), snapshots_file(trial.key)}
             if trial is cell.best or cell.state == "failed":

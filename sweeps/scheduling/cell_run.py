@@ -11,7 +11,7 @@ from oodsweep.sweeps.search.cell_search import CellSearch
 
 
 class CellRun:
-    """Works out from the store what the cell needs next. It writes to the ledger alone."""
+    """Works out from the store what the cell needs next. It writes to the Optuna storage alone."""
 
     def __init__(self, cell: Cell, storage: BaseStorage, store: Store, retry_failed: bool) -> None:
         self.cell, self.store = cell, store
@@ -76,9 +76,9 @@ class CellRun:
             "state": "done",
             "winner": winner.entry.number if winner else None,
             "outputs": found.outputs,
-            "signals": found.signals,
+            "scorers": found.scorers,
             "variants": found.variants,
-            "recipe": cell.recipe and cell.recipe.model_dump(mode="json"),
+            "config": cell.config and cell.config.model_dump(mode="json"),
             "weights": found.weights,
             "definitions": found.definitions,
             "files": [

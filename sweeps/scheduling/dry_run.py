@@ -35,14 +35,16 @@ class Preview:
 
 
 def preview(plan: Plan, folder: Path, store: str | None = None) -> Preview:
-    """Takes each cell as far as stored work carries it, on a copy of the ledger."""
+    """Takes each cell as far as stored work carries it, on a copy of the Optuna storage."""
     storage = scratch_copy(folder, [cell.record.name for cell in plan.cells])
     opened = open_store(folder, store_location(folder, store))
     rows = [_row(CellRun(cell, storage, opened, retry_failed=False)) for cell in plan.cells]
     frame = pd.DataFrame(
         rows, columns=[*_COLUMNS, "trials", "trials_done", "next", "disk", "memory"]
     )
-    notes, warnings = (list(dict.fromkeys(x)) for x in (plan.corpus.notes, plan.corpus.warnings))
+    notes, warnings = (
+        list(dict.fromkeys(x)) for x in (plan.datasets.notes, plan.datasets.warnings)
+    )
     audit = audit_table(plan.manifest(opened.location))
     return Preview(frame, notes, [*warnings, *sizing_warnings(plan.cells)], plan.unchecked, audit)
 

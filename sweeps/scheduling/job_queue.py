@@ -13,7 +13,7 @@ from oodsweep.core.trials import Snapshots, TrialResult, result_file, snapshots_
 from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.scheduling.cell_run import CellRun
 from oodsweep.sweeps.scheduling.jobs import Job, TrainJob
-from oodsweep.sweeps.scheduling.progress import Standing
+from oodsweep.sweeps.scheduling.progress import Progress
 
 MAX_CRASHES = 3
 """How often a job's worker may die before the job counts as failed."""
@@ -22,7 +22,7 @@ HEADWAY = 0.05
 
 
 @dataclass
-class Flight:
+class RunningJob:
     """A job that has been handed out, and the cells that wait for it."""
 
     job: Job
@@ -30,13 +30,13 @@ class Flight:
     progress: float = 0.0
 
 
-class Sweep:
+class JobQueue:
     def __init__(
         self, cells: list[Cell], storage: BaseStorage, store: Store, retry_failed: bool = False
     ) -> None:
         self.store = store
         self.runs = [CellRun(cell, storage, store, retry_failed) for cell in cells]
-        self.flights: dict[str, Flight] = {}
+        self.running: dict[str, RunningJob] = {}
         self.on_change: Callable[[CellRun], None] = lambda run: None
         self.on_retry: Callable[[CellRun], None] = lambda run: None
         self.spared: set[str] = set()
@@ -49,12 +49,12 @@ class Sweep:
         heapq.heapify(self._ready)
 
     def catch_up(self) -> None:
-        """Take in all stored work, up to each cell's first job. Then no flights means no work."""
+        """Take in all stored work, up to each cell's first job. If none runs, none is left."""
         for *_, number in sorted(self._ready):
             self._advance(number)
 
     def next_job(self) -> Job | None:
-        """A job that can start now. With None and no flights, the sweep is over."""
+        """A job that can start now. With None and nothing running, the sweep is over."""
         while self._ready:
             number = self._ready[0][-1]
             if self._held[number]:
@@ -65,11 +65,11 @@ class Sweep:
 
     def finish(self, key: str, error: str | None = None) -> None:
         """Take in what a job stored. `error` is why it stored nothing."""
-        flight = self.flights.pop(key)
-        job, result = flight.job, None
+        active = self.running.pop(key)
+        job, result = active.job, None
         if isinstance(job, TrainJob) and not job.again:
             result = self._result_of(job, error)
-        for number in dict.fromkeys(flight.cells):
+        for number in dict.fromkeys(active.cells):
             run = self.runs[number]
             if isinstance(job, TrainJob) and result and run.search:
                 run.search.record(job.trial.key, result)
@@ -78,24 +78,24 @@ class Sweep:
             run.last = None
             heapq.heappush(self._ready, self._priority(number))
             self.on_change(run)
-        for number in flight.cells:
+        for number in active.cells:
             self._drop_losers(self.runs[number])
 
     def crash(self, key: str, cause: str) -> None:
         """A job's worker died, which is seldom the job's fault."""
-        flight = self.flights[key]
-        if flight.progress > self._reached.get(key, 0.0) + HEADWAY:
-            self._reached[key], self._crashes[key] = flight.progress, 0
+        active = self.running[key]
+        if active.progress > self._reached.get(key, 0.0) + HEADWAY:
+            self._reached[key], self._crashes[key] = active.progress, 0
         self._crashes[key] += 1
         if self._crashes[key] < MAX_CRASHES:
-            flight.progress = 0.0
-            self._held[flight.cells[0]].append(flight.job)
-            heapq.heappush(self._ready, self._priority(flight.cells[0]))
-            self.on_retry(self.runs[flight.cells[0]])
+            active.progress = 0.0
+            self._held[active.cells[0]].append(active.job)
+            heapq.heappush(self._ready, self._priority(active.cells[0]))
+            self.on_retry(self.runs[active.cells[0]])
         else:
             self.finish(key, f"Its worker died {MAX_CRASHES} times. {cause}")
 
-    def standing(self) -> Standing:
+    def progress(self) -> Progress:
         done = total = 0
         work = 0.0
         for run in self.runs:
@@ -104,12 +104,12 @@ class Sweep:
             if not run.outcome:
                 retraining = isinstance(run.last, TrainJob)
                 work += (budget - finished + retraining) * run.cell.trial_cost + run.cell.score_cost
-        for flight in self.flights.values():
-            for cell in (self.runs[number].cell for number in flight.cells):
-                training = isinstance(flight.job, TrainJob)
-                work -= flight.progress * (cell.trial_cost if training else cell.score_cost)
+        for active in self.running.values():
+            for cell in (self.runs[number].cell for number in active.cells):
+                training = isinstance(active.job, TrainJob)
+                work -= active.progress * (cell.trial_cost if training else cell.score_cost)
         cells_done = sum(bool(run.outcome) for run in self.runs)
-        return Standing(done, total, cells_done, len(self.runs), max(work, 0.0))
+        return Progress(done, total, cells_done, len(self.runs), max(work, 0.0))
 
     def _drop_losers(self, run: CellRun) -> None:
         """Delete the weights of a cell's trials, apart from any that is some cell's best."""
@@ -124,14 +124,14 @@ class Sweep:
         self._dropped |= losers
 
     def _advance(self, number: int) -> bool:
-        """Ask a cell for a job, and hold it for `next_job` unless it is already in flight."""
+        """Ask a cell for a job, and hold it for `next_job` unless it is already running."""
         job = self.runs[number].next_job()
         self.on_change(self.runs[number])
         if job is None:
             return False
-        flight = self.flights.setdefault(job.key, Flight(job))
-        flight.cells.append(number)
-        if flight.job is job:
+        active = self.running.setdefault(job.key, RunningJob(job))
+        active.cells.append(number)
+        if active.job is job:
             self._held[number].append(job)
         return True
 

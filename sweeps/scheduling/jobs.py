@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from oodsweep.core.measurements import Pass, Scores
+from oodsweep.core.measurements import Pass, Scoring
 from oodsweep.core.schema import key_of
-from oodsweep.core.training.settings import EngineSettings
+from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.trials import Trial
 from oodsweep.sweeps.config.resources import Resources
 
@@ -28,7 +28,7 @@ class TrainJob:
 @dataclass(frozen=True)
 class ScoreJob:
     passes: list[Pass]
-    scores: list[Scores]
+    scores: list[Scoring]
     resources: Resources
 
     @property

@@ -6,7 +6,7 @@ from oodsweep.core.manifest import CellRecord, Manifest
 
 
 @dataclass(frozen=True)
-class Standing:
+class Progress:
     trials_done: int
     trials: int
     cells_done: int
@@ -18,10 +18,10 @@ class Standing:
 class Listener:
     """Hears nothing. The terminal has its own."""
 
-    def begin(self, manifest: Manifest, standing: Standing) -> None:
+    def begin(self, manifest: Manifest, progress: Progress) -> None:
         """There is work to do, and Ray is about to start."""
 
-    def progress(self, standing: Standing) -> None:
+    def progress(self, progress: Progress) -> None:
         """Called every few seconds."""
 
     def change(self, before: CellRecord, after: CellRecord) -> None:

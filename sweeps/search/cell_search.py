@@ -10,13 +10,13 @@ from oodsweep.core.store import Store
 from oodsweep.core.trials import Trial, TrialResult, is_better, result_file
 from oodsweep.sweeps.config.space import Params, check_params
 from oodsweep.sweeps.planning.cells import Cell
-from oodsweep.sweeps.search.optuna_storage import Entry, Ledger
+from oodsweep.sweeps.search.optuna_storage import CellStudy, StoredTrial
 from oodsweep.sweeps.search.sampler import propose
 
 
 @dataclass
 class Attempt:
-    entry: Entry
+    entry: StoredTrial
     trial: Trial
     key: str
     result: TrialResult | None = None
@@ -40,25 +40,25 @@ class Attempt:
 
 
 class CellSearch:
-    """The ledger says which parameters a trial has. The store says whether it has run."""
+    """The Optuna storage says which parameters a trial has. The store says whether it has run."""
 
     def __init__(self, cell: Cell, storage: BaseStorage, store: Store, retry_failed: bool) -> None:
         assert cell.search is not None
-        assert cell.recipe is not None
-        self.cell, self.search, self.recipe, self.store = cell, cell.search, cell.recipe, store
-        self.minimise = cell.recipe.metric is None
+        assert cell.config is not None
+        self.cell, self.search, self.config, self.store = cell, cell.search, cell.config, store
+        self.minimise = cell.config.metric is None
         self.retry_failed = retry_failed
-        self.ledger = Ledger(storage, cell.record.name, self.search, self.minimise)
+        self.study = CellStudy(storage, cell.record.name, self.search, self.minimise)
         self.attempts: dict[str, Attempt] = {}
         self.running: list[Attempt] = []
         self.best: Attempt | None = None
         self.rejected: list[str] = []
         self._ordinal = 0
-        self._enqueued = [slot for slot in self.ledger.entries if not slot.isdecimal()]
-        for slot, entry in self.ledger.entries.items():
+        self._enqueued = [slot for slot in self.study.entries if not slot.isdecimal()]
+        for slot, entry in self.study.entries.items():
             beyond = slot.isdecimal() and int(slot) >= self.search.budget
             if beyond and entry.state == TrialState.RUNNING:
-                self.ledger.abandon(entry)
+                self.study.abandon(entry)
         self._take_waiting()
 
     @property
@@ -91,7 +91,7 @@ class CellSearch:
         if self.finished:
             self._take_waiting()  # Some may have been enqueued during the run.
         if slot := next((slot for slot in self._enqueued if slot not in self.attempts), None):
-            return self._open(slot, self.ledger.entries[slot].params, [])
+            return self._open(slot, self.study.entries[slot].params, [])
         if self._ordinal >= self.search.budget:
             return None
         needed = self.search.depends_on(self._ordinal)
@@ -101,7 +101,7 @@ class CellSearch:
             return None
         complete = [attempt for attempt in earlier if attempt.score is not None]
         ordinal, self._ordinal = self._ordinal, self._ordinal + 1
-        if known := self.ledger.entries.get(str(ordinal)):
+        if known := self.study.entries.get(str(ordinal)):
             return self._open(str(ordinal), known.params, complete)
         return self._open(str(ordinal), self._propose(ordinal, earlier), complete)
 
@@ -111,7 +111,7 @@ class CellSearch:
         return propose(self.search, self.cell.record.seed, ordinal, history, self.minimise)
 
     def _open(self, slot: str, params: Params, complete: list[Attempt]) -> Attempt:
-        entry = self.ledger.entries.get(slot)
+        entry = self.study.entries.get(slot)
         rivals = None
         if self.search.pruner:
             curves = [list(a.result.checks.values()) for a in complete if a.result]
@@ -122,7 +122,7 @@ class CellSearch:
         if result and result.state == "failed" and self.retry_failed:
             result = None
         if entry is None or not entry.fits(result):
-            entry = self.ledger.start(slot, params, rivals)
+            entry = self.study.start(slot, params, rivals)
         attempt = self.attempts[slot] = Attempt(entry, trial, key)
         if result is not None:
             self._settle(attempt, result)
@@ -131,7 +131,7 @@ class CellSearch:
     def _settle(self, attempt: Attempt, result: TrialResult) -> None:
         attempt.result = result
         if attempt.entry.state == TrialState.RUNNING:
-            self.ledger.finish(attempt.entry, result)
+            self.study.finish(attempt.entry, result)
         if attempt.score is not None and self._beats_best(attempt, attempt.score):
             self.best = attempt
 
@@ -141,21 +141,21 @@ class CellSearch:
             return True
         if score == self.best.score:
             return attempt.entry.number < self.best.entry.number
-        return is_better(score, self.best.score, self.recipe)
+        return is_better(score, self.best.score, self.config)
 
     def _take_waiting(self) -> None:
-        for number, given in self.ledger.waiting().items():
+        for number, given in self.study.waiting().items():
             params = self._propose(number % self.search.budget, []) | given
             try:
                 check_params(params)
                 self._check_length(params)
             except ValueError as error:
-                self.ledger.reject(number, str(error))
+                self.study.reject(number, str(error))
                 self.rejected.append(
                     f"Enqueued trial {number} of {self.cell.record.name} was not run: {error}"
                 )
             else:
-                self._enqueued.append(self.ledger.accept(number, params).slot)
+                self._enqueued.append(self.study.accept(number, params).slot)
 
     def _check_length(self, params: Params) -> None:
         settings = self.cell.trial(params).settings

@@ -21,7 +21,7 @@ from oodsweep.sweeps.config.space import Params, Search
 from oodsweep.sweeps.credentials import first_line, redacted
 from oodsweep.sweeps.search.sampler import direction, recorded_distribution
 
-LEDGER_FILE = "optuna.db"
+OPTUNA_FILE = "optuna.db"
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
@@ -43,14 +43,14 @@ def create_database(path: Path, create: Callable[[str], object]) -> None:
 
 
 def open_storage(folder: Path) -> RDBStorage:
-    create_database(folder / LEDGER_FILE, lambda url: RDBStorage(url).engine.dispose())
-    return RDBStorage(sqlite_url(folder / LEDGER_FILE))
+    create_database(folder / OPTUNA_FILE, lambda url: RDBStorage(url).engine.dispose())
+    return RDBStorage(sqlite_url(folder / OPTUNA_FILE))
 
 
 @contextlib.contextmanager
-def ledger_storage(folder: Path, url: str | None = None) -> Iterator[BaseStorage]:
+def optuna_storage(folder: Path, url: str | None = None) -> Iterator[BaseStorage]:
     """The database at `url`, or else the folder's. Its faults in the block become one message."""
-    where = redacted(url, url) if url else folder / LEDGER_FILE
+    where = redacted(url, url) if url else folder / OPTUNA_FILE
     try:
         storage = _connect(url) if url else open_storage(folder)
         try:
@@ -89,21 +89,21 @@ def _cause(error: BaseException, url: str | None) -> str:
 
 
 def snapshot(folder: Path) -> bytes:
-    """The folder's ledger at one moment, as a SQLite file."""
-    with contextlib.closing(sqlite3.connect(folder / LEDGER_FILE)) as connection:
+    """The folder's Optuna storage at one moment, as a SQLite file."""
+    with contextlib.closing(sqlite3.connect(folder / OPTUNA_FILE)) as connection:
         return connection.serialize()
 
 
 def restore_snapshot(folder: Path, content: bytes) -> None:
     for suffix in ("wal", "shm"):
-        (folder / f"{LEDGER_FILE}-{suffix}").unlink(missing_ok=True)
-    write_atomically(folder / LEDGER_FILE, content)
+        (folder / f"{OPTUNA_FILE}-{suffix}").unlink(missing_ok=True)
+    write_atomically(folder / OPTUNA_FILE, content)
 
 
 def scratch_copy(folder: Path, names: list[str]) -> BaseStorage:
     """These studies of a run folder, in memory, where writing to them changes nothing."""
     copy = InMemoryStorage()
-    if (folder / LEDGER_FILE).exists():
+    if (folder / OPTUNA_FILE).exists():
         storage = open_storage(folder)
         for name in set(names) & set(optuna.get_all_study_names(storage)):
             optuna.copy_study(from_study_name=name, from_storage=storage, to_storage=copy)
@@ -111,8 +111,8 @@ def scratch_copy(folder: Path, names: list[str]) -> BaseStorage:
 
 
 @dataclass
-class Entry:
-    """A trial in the ledger. One that is run again after failing gets a new entry in its slot."""
+class StoredTrial:
+    """A trial in Optuna. One that is run again after failing gets a new number in its slot."""
 
     number: int
     slot: str
@@ -127,7 +127,7 @@ class Entry:
         return self.state in (TrialState.RUNNING, result and _STATES[result.state])
 
 
-class Ledger:
+class CellStudy:
     def __init__(self, storage: BaseStorage, name: str, search: Search, minimise: bool) -> None:
         self._storage, self._search = storage, search
         optuna.create_study(
@@ -146,10 +146,10 @@ class Ledger:
         trials = self._storage.get_all_trials(self._study, False, (TrialState.WAITING,))
         return {trial.number: trial.system_attrs.get("fixed_params", {}) for trial in trials}
 
-    def accept(self, number: int, params: Params) -> Entry:
+    def accept(self, number: int, params: Params) -> StoredTrial:
         """Start a waiting trial. Its state changes last, so a kill leaves it waiting."""
         trial = self._id(number)
-        entry = Entry(number, f"enqueued-{number}", params, TrialState.RUNNING)
+        entry = StoredTrial(number, f"enqueued-{number}", params, TrialState.RUNNING)
         for name, value in params.items():
             if name not in self._storage.get_trial_params(trial):
                 distribution = recorded_distribution(self._search, name, value)
@@ -163,7 +163,7 @@ class Ledger:
         self._storage.set_trial_user_attr(self._id(number), "error", reason)
         self._storage.set_trial_state_values(self._id(number), TrialState.FAIL)
 
-    def start(self, slot: str, params: Params, rivals: list[list[float]] | None) -> Entry:
+    def start(self, slot: str, params: Params, rivals: list[list[float]] | None) -> StoredTrial:
         """Add a running trial, with its parameters, in one transaction."""
         trial = create_trial(
             state=TrialState.RUNNING,
@@ -173,10 +173,10 @@ class Ledger:
         )
         added = self._storage.create_new_trial(self._study, template_trial=trial)
         number = self._storage.get_trial_number_from_id(added)
-        self.entries[slot] = Entry(number, slot, params, TrialState.RUNNING, rivals)
+        self.entries[slot] = StoredTrial(number, slot, params, TrialState.RUNNING, rivals)
         return self.entries[slot]
 
-    def finish(self, entry: Entry, result: TrialResult) -> None:
+    def finish(self, entry: StoredTrial, result: TrialResult) -> None:
         trial = self._id(entry.number)
         for check, score in enumerate(result.checks.values()):
             self._storage.set_trial_intermediate_value(trial, check, score)
@@ -186,7 +186,7 @@ class Ledger:
         values = None if result.dev_score is None else [result.dev_score]
         self._storage.set_trial_state_values(trial, entry.state, values)
 
-    def abandon(self, entry: Entry) -> None:
+    def abandon(self, entry: StoredTrial) -> None:
         self.reject(entry.number, "The budget was lowered before this trial finished.")
         entry.state = TrialState.FAIL
 
@@ -194,6 +194,6 @@ class Ledger:
         return self._storage.get_trial_id_from_study_id_trial_number(self._study, number)
 
 
-def _entry(trial: FrozenTrial) -> Entry:
+def _entry(trial: FrozenTrial) -> StoredTrial:
     notes = trial.user_attrs
-    return Entry(trial.number, notes["slot"], trial.params, trial.state, notes.get("rivals"))
+    return StoredTrial(trial.number, notes["slot"], trial.params, trial.state, notes.get("rivals"))

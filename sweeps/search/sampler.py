@@ -64,7 +64,7 @@ def should_prune(scores: list[float], rivals: list[list[float]], minimise: bool)
 
 
 def recorded_distribution(search: Search, name: str, value: Number) -> BaseDistribution:
-    """How the ledger describes a parameter: as a range, which an enqueued value can widen.
+    """How the Optuna storage describes a parameter: as a range, which an enqueued value can widen.
 
     Optuna would refuse a value that is not among a study's categorical choices.
     """

@@ -21,7 +21,7 @@ def check_server(url: str | None) -> None:
         raise InputError("--mlflow takes the URL of a tracking server, such as http://host:5000.")
 
 
-class Mirror:
+class MlflowSync:
     def __init__(self, folder: Path, name: str, store: Store, server: str | None = None) -> None:
         self._open: Callable[[], Tracker] = lambda: Tracker(folder, name, store, server)
         self._tracker: Tracker | None = None

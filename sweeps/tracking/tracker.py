@@ -1,4 +1,4 @@
-"""The MLflow mirror: a parent run for each cell, and a child run for each trial.
+"""The MLflow sync: a parent run for each cell, and a child run for each trial.
 
 It holds nothing that the manifest and the store do not, so it can be deleted and rebuilt. Runs
 are found by a tag, and values are logged with the trial's own times, so repeating is harmless.
@@ -21,7 +21,7 @@ from oodsweep.core.trials import TrialResult, result_file
 from oodsweep.sweeps.run_folder.layout import run_name
 from oodsweep.sweeps.search.optuna_storage import create_database, sqlite_url
 
-MIRROR_FILE = "mlflow.db"
+MLFLOW_FILE = "mlflow.db"
 ARTIFACTS = "mlflow-artifacts"
 KEY_TAG = "oodsweep.key"
 RUN_TAG = "oodsweep.run"
@@ -33,7 +33,7 @@ _DEFAULTS = {
     "MLFLOW_CONFIGURE_LOGGING": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    # The mirror tries again by itself. MLflow would take minutes, and could make a run twice.
+    # The sync tries again by itself. MLflow would take minutes, and could make a run twice.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
 }
@@ -56,9 +56,9 @@ class Tracker:
         self.scope = {RUN_TAG: run_name(folder, name)} if server else {}
         location = None if server else (folder / ARTIFACTS).absolute().as_uri()
         if location:
-            create_database(folder / MIRROR_FILE, _create_schema)
-            _relocate(folder / MIRROR_FILE, location)
-        self.client = MlflowClient(server or sqlite_url(folder / MIRROR_FILE))
+            create_database(folder / MLFLOW_FILE, _create_schema)
+            _relocate(folder / MLFLOW_FILE, location)
+        self.client = MlflowClient(server or sqlite_url(folder / MLFLOW_FILE))
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
             tags = {"mlflow.experimentKind": "custom_model_development"}  # Opens the runs view.
@@ -68,15 +68,15 @@ class Tracker:
             if experiment.lifecycle_stage == "deleted":
                 self.client.restore_experiment(self.experiment)
         self.runs = {run.data.tags.get(KEY_TAG): run for run in self._existing()}
-        self._mirrored: set[str] = set()
+        self._synced: set[str] = set()
 
     def add_trials(self, cell: CellRecord) -> None:
         for trial in cell.trials:
             key = _trial_key(cell, trial)
-            if trial.state != "running" and key not in self._mirrored:
+            if trial.state != "running" and key not in self._synced:
                 if key not in self.runs or self.runs[key].info.status == "RUNNING":
                     self._add_trial(cell, trial)
-                self._mirrored.add(key)
+                self._synced.add(key)
 
     def finish(self, manifest: Manifest, scores: Mapping[str, Mapping[str, float]]) -> None:
         """Give each cell its winner, scores and report, and leave no run open."""
@@ -94,7 +94,7 @@ class Tracker:
         if self.server:
             self._upload_report()
         else:  # MLflow keeps its connections, so a copy of the one file would lack the last runs.
-            with contextlib.closing(sqlite3.connect(self.folder / MIRROR_FILE)) as connection:
+            with contextlib.closing(sqlite3.connect(self.folder / MLFLOW_FILE)) as connection:
                 connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _finish_cell(self, cell: CellRecord, scores: Mapping[str, float]) -> None:

@@ -14,8 +14,8 @@ from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.manifest import Manifest
 from oodsweep.sweeps.run_folder.layout import is_running, locked
 from oodsweep.sweeps.search.optuna_storage import sqlite_url
-from oodsweep.sweeps.tracking.sync import Mirror
-from oodsweep.sweeps.tracking.tracker import ARTIFACTS, MIRROR_FILE, QUIET, Tracker
+from oodsweep.sweeps.tracking.sync import MlflowSync
+from oodsweep.sweeps.tracking.tracker import ARTIFACTS, MLFLOW_FILE, QUIET, Tracker
 
 HOST = "127.0.0.1"
 USUAL_PORT = 5000
@@ -27,7 +27,7 @@ def serve(folder: Path, port: int | None, ready: Callable[[str], None]) -> None:
     manifest = Manifest.load(folder)
     with _listen(port) as listener:
         _configure(folder)
-        experiment = prepare_mirror(folder, manifest)
+        experiment = prepare_database(folder, manifest)
         # `mlflow server` would start this same app in further processes, which can outlive it.
         import uvicorn
         from mlflow.server.fastapi_app import app
@@ -59,7 +59,7 @@ def _listen(port: int | None) -> socket.socket:
 
 def _configure(folder: Path) -> None:
     """What `mlflow server` passes to its workers. MLflow reads it on import."""
-    database = sqlite_url(folder / MIRROR_FILE)
+    database = sqlite_url(folder / MLFLOW_FILE)
     os.environ.update(
         QUIET,
         DO_NOT_TRACK="true",
@@ -73,29 +73,29 @@ def _configure(folder: Path) -> None:
     )
 
 
-def prepare_mirror(folder: Path, manifest: Manifest) -> int:
-    """The study's experiment. A missing mirror is rebuilt, and a moved one finds its artefacts."""
+def prepare_database(folder: Path, manifest: Manifest) -> int:
+    """The study's experiment. A missing database is rebuilt, and a moved one is mended."""
     try:
         if not is_running(folder):
             with locked(folder):
                 store = manifest.open_store(folder)
                 if _find(folder, manifest.name) is not None:
                     Tracker(folder, manifest.name, store)
-                elif failure := Mirror(folder, manifest.name, store).finish():
+                elif failure := MlflowSync(folder, manifest.name, store).finish():
                     raise OodsweepError(failure)
         experiment = _find(folder, manifest.name)
     except sqlite3.Error as error:
         raise InputError(
-            f"{folder / MIRROR_FILE} cannot be read: {error}. Delete it to have it rebuilt."
+            f"{folder / MLFLOW_FILE} cannot be read: {error}. Delete it to have it rebuilt."
         ) from None
     if experiment is None:
-        raise InputError(f"The run has not written to {folder / MIRROR_FILE} yet. Try again later.")
+        raise InputError(f"The run has not written to {folder / MLFLOW_FILE} yet. Try again later.")
     return experiment
 
 
 def _find(folder: Path, name: str) -> int | None:
-    if not (folder / MIRROR_FILE).exists():
+    if not (folder / MLFLOW_FILE).exists():
         return None
-    with contextlib.closing(sqlite3.connect(folder / MIRROR_FILE)) as connection:
+    with contextlib.closing(sqlite3.connect(folder / MLFLOW_FILE)) as connection:
         query = "SELECT experiment_id FROM experiments WHERE name = ?"
         return next((row[0] for row in connection.execute(query, [name])), None)

@@ -1,4 +1,4 @@
-"""The manual's examples. Those of your-own-data.md run in tests/sweeps/export/test_walk_through.py."""
+"""The manual's examples. Those of your-own-data.md run in test_walk_through.py."""
 
 import re
 import runpy

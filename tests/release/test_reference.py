@@ -7,7 +7,8 @@ import pytest
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.detectors import DETECTORS
 from oodsweep.core.detectors.settings import DiffusionSettings
-from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.core.training.engine_settings import EngineSettings
+from oodsweep.core.training.settings import TrainSettings
 from oodsweep.sweeps.config.loading import load_study
 from oodsweep.sweeps.config.resources import Resources
 from oodsweep.sweeps.config.space import Search

@@ -44,7 +44,7 @@ def test_it_resumes_with_only_the_new_work(released):
     results = runner.run(released / "study.yaml", released / "run", overrides={"seeds": [0, 1]})
     assert results.complete
     assert not [warning for warning in results.warnings if "MLflow" in warning]
-    assert {job.trial.recipe.seed for job in runner.trainings} == {1}
+    assert {job.trial.config.seed for job in runner.trainings} == {1}
     after = table(released / "run", "trials")
     old = after[after["seed"] == 0].reset_index(drop=True)
     pd.testing.assert_frame_equal(old[before.columns], before)

@@ -28,8 +28,8 @@ BETA = (1e-4, 0.02)
 
 
 def variant(detector: str, weights: Mapping[str, float] | None = None, **setting) -> VariantRecord:
-    """By default, the one signal that is named like the detector."""
-    terms = [TermRecord(signal=key, weight=w) for key, w in (weights or {detector: 1.0}).items()]
+    """By default, the one scorer that is named like the detector."""
+    terms = [TermRecord(scorer=key, weight=w) for key, w in (weights or {detector: 1.0}).items()]
     return VariantRecord(detector=detector, terms=terms, **setting)
 
 
@@ -49,30 +49,30 @@ class RunBuilder:
             self.store.write_examples(examples)
             self.splits[name] = SplitRecord(digest=examples.digest, rows=len(examples))
 
-    def output(self, probe: str, data: str, columns: Columns, **steps) -> OutputRecord:
-        return OutputRecord(probe=probe, data=data, file=self._write(columns), **steps)
+    def output(self, spec: str, data: str, columns: Columns, **steps) -> OutputRecord:
+        return OutputRecord(name=spec, data=data, file=self._write(columns), **steps)
 
     def cell(
         self,
-        signals: Mapping[str, Mapping[str, ArrayLike]],
+        scorers: Mapping[str, Mapping[str, ArrayLike]],
         variants: Sequence[VariantRecord] | None = None,
         **fields: Any,
     ) -> CellRecord:
-        """A done cell. Without `variants`, each signal is a detector of that name."""
+        """A done cell. Without `variants`, each scorer is a detector of that name."""
         fields = {"id": "a", "model": "m", "method": "frozen", "size": 8, "seed": 0} | fields
         parts = [fields.get(key) for key in ("id", "model", "method", "size", "seed", "noise")]
         name = "/".join(str(part) for part in (*parts, *fields.get("beta", ())) if part is not None)
         files = {
-            signal: {
+            scorer: {
                 split: self._write({"score": np.asarray(scores, dtype=np.float64)})
                 for split, scores in by_split.items()
             }
-            for signal, by_split in signals.items()
+            for scorer, by_split in scorers.items()
         }
         cell = CellRecord(
             **{"name": name, "series": fields["model"], "state": "done"} | fields,
-            signals=files,
-            variants=[variant(signal) for signal in signals] if variants is None else variants,
+            scorers=files,
+            variants=[variant(scorer) for scorer in scorers] if variants is None else variants,
         )
         self.cells.append(cell)
         return cell
@@ -177,19 +177,19 @@ class _Scorer:
         return outputs
 
     def diffusion(self, snapshots, steps, lambdas, analyses: bool, **fields) -> None:
-        signals, variants, outputs = {}, [], []
+        scorers, variants, outputs = {}, [], []
         for s in snapshots:
-            signals[f"maha/{s}"] = self.draw(0.6)
+            scorers[f"maha/{s}"] = self.draw(0.6)
             for t in steps:
                 key = f"loss/{s}/{t}"
                 drawn = self.draw(t / 700 * (s / max(snapshots)) ** 0.3)
-                signals[key] = {split: (4 + x) * t / 700 for split, x in drawn.items()}
+                scorers[key] = {split: (4 + x) * t / 700 for split, x in drawn.items()}
                 variants.append(variant("diffusion", {key: 1.0}, s=s, t=t))
                 for lam in lambdas:
                     mix = {key: lam, f"maha/{s}": 1 - lam}
                     setting = {"s": s, "t": t, "lam": lam, "standardise": True}
                     variants.append(variant("diffusion_maha", mix, **setting))
-                for split, loss in signals[key].items():
+                for split, loss in scorers[key].items():
                     tokens = np.array([len(text.split()) + 2 for text in self.texts[split]])
                     columns = {"mse": 0.25 * loss, "ce": 0.75 * loss, "tokens": tokens}
                     outputs.append(self.builder.output("reconstruction", split, columns, s=s, t=t))
@@ -197,7 +197,7 @@ class _Scorer:
             outputs += self.features(s=max(snapshots)) + self._restoration(max(snapshots), steps)
             outputs += [self._generation(s) for s in snapshots]
         self.builder.cell(
-            signals, variants, method="diffusion", outputs=outputs, **self.place, **fields
+            scorers, variants, method="diffusion", outputs=outputs, **self.place, **fields
         )
 
     def _restoration(self, s: int, steps: Sequence[int]) -> list[OutputRecord]:

@@ -86,7 +86,7 @@ class RunBuilder:
         for split, values in predictions.items():
             file = f"outputs/{key_of(name, split)}.parquet"
             self.store.write_columns(file, {"prediction": ragged(values)})
-            outputs.append(OutputRecord(probe="prediction", data=split, file=file))
+            outputs.append(OutputRecord(name="prediction", data=split, file=file))
         trials = [
             TrialRecord(
                 number=number,

@@ -27,7 +27,7 @@ class Reference:
         inline = Inline()
         assert inline.run(study, folder).complete
         last = inline.trainings[-1].trial
-        return cls(study, folder, tokens_file(last.recipe, last.train))
+        return cls(study, folder, tokens_file(last.config, last.train))
 
     def assert_same(self, folder):
         """The same tables, from trials with the same keys and the same winning weights."""

@@ -4,12 +4,13 @@ import torch
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.methods import method_class
-from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import resolve_model
 from oodsweep.core.training.engine import Engine
+from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.inference import infer
 from oodsweep.core.training.loop import train
-from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.training.weights import build
 
 CLASSES = ("negative", "positive")
@@ -34,8 +35,8 @@ def as_questions(examples):
     return Examples(["what is it ?"] * len(examples), examples.text, span=spans)
 
 
-def recipe_for(method, folder, max_length=32, seed=0, **options):
-    return Recipe(
+def config_for(method, folder, max_length=32, seed=0, **options):
+    return ModelConfig(
         method=method,
         model=resolve_model(folder),
         max_length=max_length,
@@ -45,18 +46,18 @@ def recipe_for(method, folder, max_length=32, seed=0, **options):
     )
 
 
-def engine_for(recipe, kind=Engine, **options):
-    method_class(recipe.method).check(recipe)
-    return kind(build(recipe), torch.device("cpu"), EngineSettings(**options))
+def engine_for(config, kind=Engine, **options):
+    method_class(config.method).check(config)
+    return kind(build(config), torch.device("cpu"), EngineSettings(**options))
 
 
 def encoded(engine, examples):
-    return engine.method.encode(engine.method.recipe, examples)
+    return engine.network.encode(engine.network.config, examples)
 
 
-def fitted(recipe, examples, steps, learning_rate=3e-3):
+def fitted(config, examples, steps, learning_rate=3e-3):
     """An engine after training, and its losses."""
-    engine = engine_for(recipe)
+    engine = engine_for(config)
     settings = TrainSettings(steps=steps, learning_rate=learning_rate)
     return engine, trained(engine, examples, settings)
 
@@ -68,6 +69,6 @@ def trained(engine, examples, settings):
     return [loss for _, loss in train(engine, rows, settings, 0)]
 
 
-def probed(engine, probe, examples, budget=None):
-    probe = Probe(name=probe) if isinstance(probe, str) else probe
-    return infer(engine, probe, examples, encoded(engine, examples), budget)
+def outputs_of(engine, spec, examples, budget=None):
+    spec = OutputSpec(name=spec) if isinstance(spec, str) else spec
+    return infer(engine, spec, examples, encoded(engine, examples), budget)

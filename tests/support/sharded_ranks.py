@@ -14,9 +14,9 @@ from oodsweep.core.models import silence_libraries
 from oodsweep.core.store import Store
 from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.training.sharded import ShardedEngine, join_ranks
-from oodsweep.core.training.trainer import Fitting
+from oodsweep.core.training.trainer import Trainer
 from oodsweep.core.trials import Trial
-from support.networks import as_questions, engine_for, examples_of, recipe_for
+from support.networks import as_questions, config_for, engine_for, examples_of
 from support.studies import Killed
 from support.texts import reviews
 
@@ -30,10 +30,10 @@ def fit(store, folder, method, kind, die_at=None, **options):
     if method == "span":
         train, dev = as_questions(train), as_questions(dev)
     store.write_examples(train), store.write_examples(dev)
-    recipe = recipe_for(method, folder)
-    trial = Trial(recipe=recipe, settings=SETTINGS, train=train.digest, dev=dev.digest)
-    engine = engine_for(recipe, kind, **options)
-    whole = sum(weight.numel() for weight in engine.method.parameters())
+    config = config_for(method, folder)
+    trial = Trial(config=config, settings=SETTINGS, train=train.digest, dev=dev.digest)
+    engine = engine_for(config, kind, **options)
+    whole = sum(weight.numel() for weight in engine.network.parameters())
     steps = []
 
     def on_progress(share):
@@ -42,8 +42,8 @@ def fit(store, folder, method, kind, die_at=None, **options):
             raise Killed
 
     try:
-        result = Fitting(trial, engine, store).run(on_progress=on_progress)
-        held = sum(getattr(w, "ds_tensor", w).numel() for w in engine.method.parameters())
+        result = Trainer(trial, engine, store).run(on_progress=on_progress)
+        held = sum(getattr(w, "ds_tensor", w).numel() for w in engine.network.parameters())
         weights = {name: weight.clone() for name, weight in engine.weights().items()}
     except Killed:
         return None

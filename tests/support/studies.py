@@ -88,16 +88,16 @@ class Inline:
 
     @contextlib.contextmanager
     def patched(self):
-        with mock.patch.object(driver, "execute", self._execute), self._mirror(), self._figures():
+        with mock.patch.object(driver, "execute", self._execute), self._sync(), self._figures():
             yield
 
     @property
     def trainings(self):
         return [job for job in self.jobs if isinstance(job, TrainJob)]
 
-    def _mirror(self):
+    def _sync(self):
         silent = mock.Mock(**{"return_value.finish.return_value": None})
-        return mock.patch.object(driver, "Mirror", driver.Mirror if self.mlflow else silent)
+        return mock.patch.object(driver, "MlflowSync", driver.MlflowSync if self.mlflow else silent)
 
     def _figures(self):
         """Saving figures takes most of a small run's time, so only `report` does it."""

@@ -1,1 +1,1 @@
-"""Each file format, read into a `Table`."""
+"""Each file format, read into a `RawTable`."""

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from oodsweep.core.data.diagnostics import Remarks
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.diagnostics import Diagnostics
+from oodsweep.core.data.table import RawTable
 
 T = TypeVar("T")
-Chunks = Callable[[], Iterable[Table]]
+Chunks = Callable[[], Iterable[RawTable]]
 """Gives consecutive parts of one table afresh. A part may lack columns that it has no value in."""
 
 MOST_ROWS = 5_000
@@ -27,7 +27,7 @@ def batches(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list
         yield batch
 
 
-def joined(parts: Iterable[Table], remarks: Remarks) -> Table:
+def joined(parts: Iterable[RawTable], diagnostics: Diagnostics) -> RawTable:
     """The rows of all parts, under every column that any of them has."""
     columns: dict[str, list[Any]] = {}
     count = 0
@@ -38,4 +38,4 @@ def joined(parts: Iterable[Table], remarks: Remarks) -> Table:
         for name, values in columns.items():
             values += part.columns.get(name) or [None] * len(part)
         count += len(part)
-    return Table(columns, remarks)
+    return RawTable(columns, diagnostics)

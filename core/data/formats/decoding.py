@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.text import Text
 
 MAX_FILE_BYTES = 4 * 2**30
@@ -36,7 +36,7 @@ _CONTROL = re.compile(rb"[\x00-\x07\x0e-\x19]")
 _STRAY = re.compile("[\udc80-\udcff]")
 
 
-def byte_blocks(path: Path, remarks: Remarks) -> Iterator[bytes]:
+def byte_blocks(path: Path, diagnostics: Diagnostics) -> Iterator[bytes]:
     """The content of a file, decompressed."""
     try:
         with path.open("rb") as file:
@@ -46,41 +46,43 @@ def byte_blocks(path: Path, remarks: Remarks) -> Iterator[bytes]:
             while block := stream.read(BLOCK_BYTES):
                 yield block
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise remarks.error(f"the file cannot be read: {error}.") from None
+        raise diagnostics.error(f"the file cannot be read: {error}.") from None
 
 
-def read_bytes(path: Path, remarks: Remarks) -> bytes:
+def read_bytes(path: Path, diagnostics: Diagnostics) -> bytes:
     blocks, size = [], 0
-    for block in byte_blocks(path, remarks):
+    for block in byte_blocks(path, diagnostics):
         blocks.append(block)
         size += len(block)
         if max(size, path.stat().st_size) > MAX_FILE_BYTES:
-            raise remarks.error(f"the file holds more than {MAX_FILE_BYTES:,} bytes. Split it.")
+            raise diagnostics.error(f"the file holds more than {MAX_FILE_BYTES:,} bytes. Split it.")
     return b"".join(blocks)
 
 
-def decode(content: bytes, encoding: str | None, remarks: Remarks) -> str:
-    return "".join(decode_blocks(lambda: [content], encoding, remarks).pieces())
+def decode(content: bytes, encoding: str | None, diagnostics: Diagnostics) -> str:
+    return "".join(decode_blocks(lambda: [content], encoding, diagnostics).pieces())
 
 
-def decode_blocks(blocks: Blocks, encoding: str | None, remarks: Remarks) -> Text:
+def decode_blocks(blocks: Blocks, encoding: str | None, diagnostics: Diagnostics) -> Text:
     """The text, in the given encoding or else in Unicode or Windows-1252."""
     start = next(iter(blocks()), b"")[:4096]
-    encoding = _known(encoding, start, remarks) if encoding else _wide_encoding(start)
+    encoding = _known(encoding, start, diagnostics) if encoding else _wide_encoding(start)
     codec, errors = encoding or "utf-8", "strict"
     try:
         damaged = sum("\0" in piece for piece in _decoded(blocks, codec, errors))
     except UnicodeDecodeError as error:
         if encoding:
-            raise remarks.error(
+            raise diagnostics.error(
                 f"byte {error.start:,} is not valid {encoding}. Set `encoding` to the right one."
             ) from None
-        codec = "latin-1" if _is_binary(start) else _western(blocks, remarks)
+        codec = "latin-1" if _is_binary(start) else _western(blocks, diagnostics)
         errors, damaged = "surrogateescape", any(b"\0" in block for block in blocks())
     if _is_binary(next(_decoded(blocks, codec, errors))[:4096].encode(errors="replace")):
-        raise remarks.error("this is not a text file. Save it as CSV, JSON Lines, xlsx or Parquet.")
+        raise diagnostics.error(
+            "this is not a text file. Save it as CSV, JSON Lines, xlsx or Parquet."
+        )
     if damaged:
-        remarks.warn("NUL characters are removed; the file may be damaged.")
+        diagnostics.warn("NUL characters are removed; the file may be damaged.")
 
     def pieces() -> Iterator[str]:
         decoded = filter(None, _decoded(blocks, codec, errors))
@@ -110,11 +112,11 @@ def _western_character(stray: re.Match[str]) -> str:
     return _WESTERN[ord(stray[0]) - 0xDC00]
 
 
-def _known(encoding: str, start: bytes, remarks: Remarks) -> str:
+def _known(encoding: str, start: bytes, diagnostics: Diagnostics) -> str:
     try:
         b" ".decode(encoding, "ignore")
     except (LookupError, ValueError):
-        raise remarks.error(f"`encoding` '{encoding}' is not a known encoding.") from None
+        raise diagnostics.error(f"`encoding` '{encoding}' is not a known encoding.") from None
     name = codecs.lookup(encoding).name
     unmarked = name in ("utf-16", "utf-32") and not start.startswith(tuple(_MARKS))
     return f"{name}-le" if unmarked else encoding
@@ -137,7 +139,7 @@ def _wide_encoding(content: bytes) -> str | None:
     return None
 
 
-def _western(blocks: Blocks, remarks: Remarks) -> str:
+def _western(blocks: Blocks, diagnostics: Diagnostics) -> str:
     """The codec for a file that is not all UTF-8."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
     stray = high = runs = 0
@@ -146,7 +148,7 @@ def _western(blocks: Blocks, remarks: Remarks) -> str:
         high += len(block) - len(block.decode("ascii", "ignore"))
         runs += sum(map(len, re.findall(rb"[\x80-\xff]{4,}", block)))
     if high > 2 * stray:
-        remarks.warn(f"the file is UTF-8 but for {stray:,} bytes, read as Windows-1252.")
+        diagnostics.warn(f"the file is UTF-8 but for {stray:,} bytes, read as Windows-1252.")
         return "utf-8"
     # Western text has its accents one or two at a time; other scripts have runs of such bytes.
     if runs > max(high / 3, 12):
@@ -154,6 +156,8 @@ def _western(blocks: Blocks, remarks: Remarks) -> str:
 
         guess = from_bytes(next(iter(blocks()))[:200_000]).best()
         hint = f", perhaps to {guess.encoding}" if guess else ""
-        raise remarks.error(f"the file is neither UTF-8 nor Windows-1252. Set `encoding`{hint}.")
-    remarks.note("not UTF-8, so read as Windows-1252; `encoding` sets another.")
+        raise diagnostics.error(
+            f"the file is neither UTF-8 nor Windows-1252. Set `encoding`{hint}."
+        )
+    diagnostics.note("not UTF-8, so read as Windows-1252; `encoding` sets another.")
     return "cp1252"

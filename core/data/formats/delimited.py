@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import islice
 from typing import Any
 
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.chunks import Chunks
 from oodsweep.core.data.formats.grid import (
     MAX_TITLE_ROWS,
@@ -44,13 +44,15 @@ def is_table(text: str, spec: DataSpec) -> bool:
     return False
 
 
-def read_delimited(text: Text, spec: DataSpec, remarks: Remarks, *, usual: str = ",") -> Chunks:
+def read_delimited(
+    text: Text, spec: DataSpec, diagnostics: Diagnostics, *, usual: str = ","
+) -> Chunks:
     """`usual` is the delimiter that the file's name suggests."""
     delimiter = spec.delimiter
     if hint := _EXCEL_HINT.match(text.head):
         delimiter, text = delimiter or hint[1], text.after(hint.end())
-    delimiter = delimiter or _delimiter(text.head, usual, spec, remarks)
-    return grid_chunks(parse_rows(text, delimiter, spec, remarks), spec, remarks)
+    delimiter = delimiter or _delimiter(text.head, usual, spec, diagnostics)
+    return grid_chunks(parse_rows(text, delimiter, spec, diagnostics), spec, diagnostics)
 
 
 def _sample(head: str, delimiter: str, dialect: dict[str, Any] | None = None) -> list[Row]:
@@ -66,7 +68,7 @@ def _regularity(rows: list[Row]) -> float:
     return count / len(rows) if width > 1 else 0
 
 
-def _delimiter(text: str, usual: str, spec: DataSpec, remarks: Remarks) -> str:
+def _delimiter(text: str, usual: str, spec: DataSpec, diagnostics: Diagnostics) -> str:
     known = header_names(spec)
     samples = {delimiter: _sample(text, delimiter) for delimiter in usual + DELIMITERS}
     for delimiter, rows in samples.items():
@@ -84,10 +86,12 @@ def _delimiter(text: str, usual: str, spec: DataSpec, remarks: Remarks) -> str:
     best = max(scores, key=lambda delimiter: (scores[delimiter], delimiter == "\t"))
     if scores[best] > 0.6:
         if rivals := [other for other in scores if other != best and scores[other] == scores[best]]:
-            remarks.warn(f"split at {best!r}, though {rivals[0]!r} fits too; `delimiter` sets it.")
+            diagnostics.warn(
+                f"split at {best!r}, though {rivals[0]!r} fits too; `delimiter` sets it."
+            )
         return best
     rows = samples[usual]
     if rows and all(len(row) > 1 and (is_number(row[0]) or is_number(row[-1])) for row in rows):
         return usual
-    remarks.note("one column; `delimiter` splits it.")
+    diagnostics.note("one column; `delimiter` splits it.")
     return ONE_COLUMN

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.arrow import is_saved_dataset, read_saved_dataset
 from oodsweep.core.data.formats.chunks import Chunks
 from oodsweep.core.data.formats.decoding import decode, read_bytes
@@ -15,22 +15,22 @@ from oodsweep.core.data.locations import Location, children, files_under
 from oodsweep.core.data.names import SPLIT_NAMES, counted, listed
 from oodsweep.core.data.parts import Part
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 
 FILENAME = "filename"
 _PAPERWORK = re.compile(r"(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
 
 
 def read_paths(
-    paths: tuple[str, ...], split: str | None, spec: DataSpec, remarks: Remarks
-) -> list[Table]:
+    paths: tuple[str, ...], split: str | None, spec: DataSpec, diagnostics: Diagnostics
+) -> list[RawTable]:
     """The tables that a split's paths hold."""
-    tables: list[Table] = []
+    tables: list[RawTable] = []
     files: dict[tuple[Path, str | None], Part] = {}
     for location in map(Location.parse, paths):
         for path in location.matches():
             part = Part(location.part, split)
-            here = remarks.in_file(path.name)
+            here = diagnostics.in_file(path.name)
             if not path.is_dir():
                 files[path, part.name] = part
             elif is_saved_dataset(path):
@@ -39,52 +39,52 @@ def read_paths(
                 files |= {(file, part.name): replace(part) for file in _listing(path, part, here)}
     names = [path for path, _ in files]
     if names and _are_documents(names, spec):
-        return [*tables, _documents(names, spec, remarks)]
+        return [*tables, _documents(names, spec, diagnostics)]
     read = [
         (path, part.rows(table))
         for (path, _), part in files.items()
-        for table in read_file(path, part, spec, remarks.in_file(path.name))
+        for table in read_file(path, part, spec, diagnostics.in_file(path.name))
     ]
-    return tables + _with_file_labels(read, spec, remarks)
+    return tables + _with_file_labels(read, spec, diagnostics)
 
 
-def stream_path(path: str, spec: DataSpec, remarks: Remarks) -> list[Chunks]:
+def stream_path(path: str, spec: DataSpec, diagnostics: Diagnostics) -> list[Chunks]:
     """The tables of a path. Files are streamed where they can be; folders and parts are not."""
     location = Location.parse(path)
     files = location.matches()
     if location.part is not None or any(map(Path.is_dir, files)) or _are_documents(files, spec):
-        return _held(read_paths((path,), None, spec, remarks))
+        return _held(read_paths((path,), None, spec, diagnostics))
     tables = []
     for file in files:
-        here = remarks.in_file(file.name)
+        here = diagnostics.in_file(file.name)
         chunks = stream_file(file, spec, here)
         tables += [chunks] if chunks else _held(read_file(file, Part(), spec, here))
     return tables
 
 
-def _held(tables: list[Table]) -> list[Chunks]:
+def _held(tables: list[RawTable]) -> list[Chunks]:
     return [partial(iter, [table]) for table in tables]
 
 
-def _listing(folder: Path, part: Part, remarks: Remarks) -> list[Path]:
+def _listing(folder: Path, part: Part, diagnostics: Diagnostics) -> list[Path]:
     inside = children(folder)
     folders = [path for path in inside if path.is_dir()]
     kept = folders or [path for path in inside if not _PAPERWORK.fullmatch(path.name)]
     if skipped := sorted(set(inside) - set(kept)):
-        remarks.note(f"skipped {listed(path.name for path in skipped)} in the folder.")
+        diagnostics.note(f"skipped {listed(path.name for path in skipped)} in the folder.")
     if not kept:
-        raise remarks.error("the folder is empty.")
+        raise diagnostics.error("the folder is empty.")
     splits = {path: _split_in(path.name) or path.name for path in kept}
     found = set(splits.values()) & set(SPLIT_NAMES)
     # Classes can be called `training` and `testing` too, but then they are not alone.
     divided = len(found) > 1 and (not folders or len(found) == len(folders))
     if divided or part.name in splits.values():
-        chosen = part.choose(list(dict.fromkeys(splits.values())), "split", remarks)
+        chosen = part.choose(list(dict.fromkeys(splits.values())), "split", diagnostics)
         return [
             file
             for path in kept
             if splits[path] in chosen
-            for file in (_listing(path, Part(), remarks) if path.is_dir() else [path])
+            for file in (_listing(path, Part(), diagnostics) if path.is_dir() else [path])
         ]
     return [file for path in kept for file in files_under(path)]
 
@@ -104,24 +104,26 @@ def _are_documents(files: list[Path], spec: DataSpec) -> bool:
     return by_class or len(files) > 200 or all(file.name[0].isdigit() for file in files)
 
 
-def _documents(files: list[Path], spec: DataSpec, remarks: Remarks) -> Table:
+def _documents(files: list[Path], spec: DataSpec, diagnostics: Diagnostics) -> RawTable:
     texts, recoded = [], 0
     for file in files:
-        aside = Remarks(remarks.in_file(file.name).title)
+        aside = Diagnostics(diagnostics.in_file(file.name).title)
         texts.append(decode(read_bytes(file, aside), spec.encoding, aside))
         recoded += bool(aside.notes or aside.warnings)
-    remarks.note(f"{counted(len(files), 'file')} of one text each; `format: lines` reads lines.")
+    diagnostics.note(
+        f"{counted(len(files), 'file')} of one text each; `format: lines` reads lines."
+    )
     if recoded:
-        remarks.note(f"{counted(recoded, 'file')} not in UTF-8, read as Windows-1252.")
+        diagnostics.note(f"{counted(recoded, 'file')} not in UTF-8, read as Windows-1252.")
     columns: dict[str, list[str | None]] = {"text": [*texts]}
     folders = _class_folders(files)
     if spec.label == FILENAME:
         columns[FILENAME] = [plain_name(file).stem for file in files]
     elif len(set(folders)) > 1:
-        remarks.note("each text's folder is its label.")
+        diagnostics.note("each text's folder is its label.")
         # IMDb keeps its unlabelled reviews in `unsup`.
         columns["label"] = [None if name == "unsup" else name for name in folders]
-    return Table(columns, remarks)
+    return RawTable(columns, diagnostics)
 
 
 def _class_folders(files: list[Path]) -> list[str]:
@@ -133,8 +135,8 @@ def _class_folders(files: list[Path]) -> list[str]:
 
 
 def _with_file_labels(
-    read: list[tuple[Path, Table]], spec: DataSpec, remarks: Remarks
-) -> list[Table]:
+    read: list[tuple[Path, RawTable]], spec: DataSpec, diagnostics: Diagnostics
+) -> list[RawTable]:
     """Files that hold only text are labelled by the words in which their names differ."""
     tables = [table for _, table in read]
     asked = spec.label == FILENAME and not any(table.named([FILENAME]) for table in tables)
@@ -145,12 +147,12 @@ def _with_file_labels(
     if len(set(labels)) == 1:
         labels = _differences([plain_name(path).name for path in files])
     if not asked and any(not x or re.search(r"\d", x) or _split_in(x) for x in labels):
-        remarks.note(f"file names are not taken as labels; `label: {FILENAME}` takes them.")
+        diagnostics.note(f"file names are not taken as labels; `label: {FILENAME}` takes them.")
         return tables
-    remarks.note(f"labelled by file: {listed(dict.fromkeys(labels))}.")
+    diagnostics.note(f"labelled by file: {listed(dict.fromkeys(labels))}.")
     column = FILENAME if asked else "label"
     return [
-        Table(table.columns | {column: [label] * len(table)}, table.remarks)
+        RawTable(table.columns | {column: [label] * len(table)}, table.diagnostics)
         for table, label in zip(tables, labels, strict=True)
     ]
 

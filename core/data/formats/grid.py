@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, zip_longest
 
 from oodsweep.core.data.columns import KNOWN_NAMES
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.chunks import Chunks, batches, joined
 from oodsweep.core.data.names import MISSING_VALUES, bare, counted, is_number, label_name, listed
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import MAX_COLUMNS, Table
+from oodsweep.core.data.table import MAX_COLUMNS, RawTable
 
 MAX_TITLE_ROWS = 10
 Row = list[str]
@@ -41,44 +41,46 @@ def title_rows(rows: list[Row], known: set[str]) -> int:
     return 0
 
 
-def grid_table(cells: list[Row], spec: DataSpec, remarks: Remarks) -> Table:
-    return joined(grid_chunks(lambda: cells, spec, remarks)(), remarks)
+def grid_table(cells: list[Row], spec: DataSpec, diagnostics: Diagnostics) -> RawTable:
+    return joined(grid_chunks(lambda: cells, spec, diagnostics)(), diagnostics)
 
 
-def grid_chunks(cells: Rows, spec: DataSpec, remarks: Remarks) -> Chunks:
+def grid_chunks(cells: Rows, spec: DataSpec, diagnostics: Diagnostics) -> Chunks:
     known = header_names(spec)
     top = list(islice(filter(_has_content, cells()), MAX_TITLE_ROWS + 1000))
     if not top:
         return list
     if max(map(len, top)) > MAX_COLUMNS:
-        raise remarks.error(f"a row has more than {MAX_COLUMNS:,} columns.")
+        raise diagnostics.error(f"a row has more than {MAX_COLUMNS:,} columns.")
     if title := 0 if spec.header is False else title_rows(top, known):
-        remarks.note(f"skipped {counted(title, 'row')} above the header: {listed(top[0][:1])}.")
+        diagnostics.note(f"skipped {counted(title, 'row')} above the header: {listed(top[0][:1])}.")
     header: Row = []
     first, *below = top[title : title + 1000]
     if _is_header(first, below, known) if spec.header is None else spec.header:
         header = first
         if spec.header is None and not names_columns(header, known):
-            remarks.warn(f"took {listed(header)} as the header; `header: false` keeps it as a row.")
+            diagnostics.warn(
+                f"took {listed(header)} as the header; `header: false` keeps it as a row."
+            )
     elif spec.header is None:
-        remarks.note("no header; `header: true` takes the first row as one.")
+        diagnostics.note("no header; `header: true` takes the first row as one.")
     rows = [row for row in (first, *below) if row != header]
     if len(rows) > 5 and filled(rows[0]) < min(map(filled, rows[1:])):
-        remarks.warn(f"only the first row has empty cells: {listed(rows[0])}. Is it a title?")
-    count, used = _survey(cells, title, header, remarks)
+        diagnostics.warn(f"only the first row has empty cells: {listed(rows[0])}. Is it a title?")
+    count, used = _survey(cells, title, header, diagnostics)
     names: dict[str, int] = {}
     for index in sorted(used):
         name = (header[index].strip() if index < len(header) else "") or f"column {index + 1}"
         if names.setdefault(name, index) != index:
-            raise remarks.error(f"two columns are named '{name}'. Rename one.")
+            raise diagnostics.error(f"two columns are named '{name}'. Rename one.")
 
-    def chunks() -> Iterator[Table]:
-        yield Table({name: [] for name in names}, remarks)
+    def chunks() -> Iterator[RawTable]:
+        yield RawTable({name: [] for name in names}, diagnostics)
         body = (row for row in islice(filter(_has_content, cells()), title, None) if row != header)
         for batch in batches(islice(body, count), lambda row: sum(map(len, row))):
             values = dict(enumerate(zip_longest(*batch, fillvalue="")))
             columns = {name: list(values.get(n) or [""] * len(batch)) for name, n in names.items()}
-            yield Table(columns, remarks)
+            yield RawTable(columns, diagnostics)
 
     return chunks
 
@@ -87,7 +89,7 @@ def _has_content(row: Row) -> bool:
     return bool("".join(row).strip())
 
 
-def _survey(cells: Rows, title: int, header: Row, remarks: Remarks) -> tuple[int, set[int]]:
+def _survey(cells: Rows, title: int, header: Row, diagnostics: Diagnostics) -> tuple[int, set[int]]:
     """The number of rows of data, and the places of the columns that have a name or a value."""
     used = {index for index, name in enumerate(header) if name.strip()}
     blank = headers = count = whole = 0
@@ -106,15 +108,15 @@ def _survey(cells: Rows, title: int, header: Row, remarks: Remarks) -> tuple[int
                     whole += 1
             count, last = count + 1, row
     if blank:
-        remarks.note(f"skipped {counted(blank, 'blank row')}.")
+        diagnostics.note(f"skipped {counted(blank, 'blank row')}.")
     if headers > 1:
-        remarks.note(f"skipped {counted(headers - 1, 'repeat')} of the header.")
+        diagnostics.note(f"skipped {counted(headers - 1, 'repeat')} of the header.")
     if last and _is_total(last):
-        remarks.note(f"skipped the last row, a total: {listed(last)}.")
+        diagnostics.note(f"skipped the last row, a total: {listed(last)}.")
         count, last = count - 1, []
     used.update(index for index, cell in enumerate(last) if cell)
     if len(used) > MAX_COLUMNS:
-        raise remarks.error(f"a row has more than {MAX_COLUMNS:,} columns.")
+        raise diagnostics.error(f"a row has more than {MAX_COLUMNS:,} columns.")
     return count, used
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.chunks import Chunks, batches
 from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import counted, is_number, listed
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 
 FASTTEXT = "__label__"
 _MOST_WORDS = 100_000
@@ -19,27 +19,29 @@ _TREC = re.compile(r"([A-Z]+):[a-z]+")
 _LABEL_WORDS = {"pos", "neg", "positive", "negative", "neutral", "spam", "ham"}
 
 
-def read_lines(text: Text, spec: DataSpec, remarks: Remarks) -> Chunks:
+def read_lines(text: Text, spec: DataSpec, diagnostics: Diagnostics) -> Chunks:
     survey = _Survey()
     for number, line in enumerate(text.lines(), 1):
         survey.add(number, line)
     if survey.blank:
-        remarks.note(f"skipped {counted(survey.blank, 'blank line')}.")
+        diagnostics.note(f"skipped {counted(survey.blank, 'blank line')}.")
     labelled = spec.format == "labelled_lines" or (
-        spec.format != "lines" and survey.lines > 0 and _has_labels(survey, remarks)
+        spec.format != "lines" and survey.lines > 0 and _has_labels(survey, diagnostics)
     )
     if labelled and survey.several:
-        raise remarks.error(f"a line has more than one label: '{survey.several[:40]}'. Keep one.")
+        raise diagnostics.error(
+            f"a line has more than one label: '{survey.several[:40]}'. Keep one."
+        )
 
-    def chunks() -> Iterator[Table]:
+    def chunks() -> Iterator[RawTable]:
         for lines in batches(filter(None, map(str.strip, text.lines())), len):
             if not labelled:
-                yield Table({"text": lines}, remarks)
+                yield RawTable({"text": lines}, diagnostics)
                 continue
             parts = [line.split(maxsplit=1) for line in lines]
             names = {first: _label(first) for first in {part[0] for part in parts}}
             labels, texts = [names[part[0]] for part in parts], ["".join(p[1:]) for p in parts]
-            yield Table({"label": labels, "text": texts}, remarks)
+            yield RawTable({"label": labels, "text": texts}, diagnostics)
 
     return chunks
 
@@ -77,23 +79,23 @@ class _Survey:
         return self.numeric and len(self.firsts) > max(5, 0.9 * self.firsts.total())
 
 
-def _has_labels(survey: _Survey, remarks: Remarks) -> bool:
+def _has_labels(survey: _Survey, diagnostics: Diagnostics) -> bool:
     if survey.unlabelled > survey.lines / 5 or survey.are_line_numbers:
         counts = survey.firsts
         if len(counts) <= min(200, survey.lines / 10) and min(counts.values()) > 2:
-            remarks.warn(
+            diagnostics.warn(
                 f"every line starts with one of {listed(counts, 5)}. Set `format` to "
                 "`labelled_lines` if those are labels, or to `lines` if they are text."
             )
-        remarks.note("one text a line, without labels.")
+        diagnostics.note("one text a line, without labels.")
         return False
     if survey.unlabelled:
         number, line = survey.first_unlabelled
-        raise remarks.error(
+        raise diagnostics.error(
             f"most lines start with a label, but line {number} does not: '{line[:40]}'. "
             "Mend it, or set `format` to `lines` or `labelled_lines`."
         )
-    remarks.note("the first word is the label (`format: lines` keeps it).")
+    diagnostics.note("the first word is the label (`format: lines` keeps it).")
     return True
 
 

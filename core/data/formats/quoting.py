@@ -10,7 +10,7 @@ from itertools import chain, islice, starmap, zip_longest
 from operator import ne
 from typing import Any
 
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.grid import Row, Rows, filled, header_names, title_rows
 from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import counted
@@ -44,22 +44,22 @@ class _Reading:
         return not (self.long or self.short)
 
 
-def parse_rows(text: Text, delimiter: str, spec: DataSpec, remarks: Remarks) -> Rows:
+def parse_rows(text: Text, delimiter: str, spec: DataSpec, diagnostics: Diagnostics) -> Rows:
     """Parses with and without quoting, and keeps the reading that gives a regular table."""
     unquoted = partial(csv_reader, text, delimiter, UNQUOTED)
     if spec.quoting is False or '"' not in text:
-        return _checked(_survey(unquoted, spec), remarks)
+        return _checked(_survey(unquoted, spec), diagnostics)
     quoted, fault = _survey_quoted(text, delimiter, spec)
     if quoted and spec.quoting:
-        return _checked(quoted, remarks)
+        return _checked(quoted, diagnostics)
     regular, spanning = (quoted.regular, quoted.spanning) if quoted else (False, False)
     if regular and spanning and delimiter == ONE_COLUMN:
-        remarks.warn("quoted texts span lines; `quoting: false` reads one text a line.")
+        diagnostics.warn("quoted texts span lines; `quoting: false` reads one text a line.")
     if quoted and regular and (delimiter == ONE_COLUMN or (delimiter != "\t" and not spanning)):
         return quoted.rows
     if not spec.quoting and _survey(unquoted, spec).regular:
         if regular and spanning and delimiter != "\t":
-            raise remarks.error(
+            raise diagnostics.error(
                 "quotes join lines that would each be a whole row. Set `quoting: true` if texts "
                 "span lines, or `quoting: false` if quotes are only text."
             )
@@ -67,12 +67,14 @@ def parse_rows(text: Text, delimiter: str, spec: DataSpec, remarks: Remarks) -> 
         bare_quotes = ('"' in x and x.lstrip()[0] != '"' for row in unquoted() for x in row)
         if not regular or spanning or any(bare_quotes):
             if not quoted or any(starmap(ne, zip_longest(unquoted(), quoted.rows()))):
-                say = remarks.note if delimiter == "\t" else remarks.warn
+                say = diagnostics.note if delimiter == "\t" else diagnostics.warn
                 say("quotes are read as part of the text; `quoting: true` has them enclose fields.")
             return unquoted
     if not quoted:
-        raise remarks.error(f"{fault}. Mend it, or set `quoting: false` if quotes are only text.")
-    return _checked(quoted, remarks)
+        raise diagnostics.error(
+            f"{fault}. Mend it, or set `quoting: false` if quotes are only text."
+        )
+    return _checked(quoted, diagnostics)
 
 
 def _survey_quoted(text: Text, delimiter: str, spec: DataSpec) -> tuple[_Reading | None, str]:
@@ -127,17 +129,17 @@ def _survey(rows: Rows, spec: DataSpec) -> _Reading:
     return reading
 
 
-def _checked(reading: _Reading, remarks: Remarks) -> Rows:
+def _checked(reading: _Reading, diagnostics: Diagnostics) -> Rows:
     if reading.long:
         number, row = reading.long
-        raise remarks.error(
+        raise diagnostics.error(
             f"row {number} has more cells than the first: '{' | '.join(row)[:60]}'. Remove any "
             "title above the rows, quote texts that hold the delimiter, or set `delimiter` or "
             "`format: lines`."
         )
     if reading.short:
         number, row = reading.short
-        remarks.warn(
+        diagnostics.warn(
             f"{counted(reading.shorts, 'row')} with missing cells, first row {number}: "
             f"'{' | '.join(row)[:60]}'. A text with a line break needs quotes."
         )

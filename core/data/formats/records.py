@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from oodsweep.core.data.columns import has_known_name
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.chunks import Chunks, joined
 from oodsweep.core.data.formats.grid import grid_table
 from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import SPLIT_NAMES, counted
 from oodsweep.core.data.parts import Part
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import MAX_COLUMNS, Table
+from oodsweep.core.data.table import MAX_COLUMNS, RawTable
 from oodsweep.core.errors import InputError
 
 _START = re.compile(r'\s*(\{\s*"[^\n]*?"\s*:|\[\s*(\{\s*"|\[\s*["\d]|"))')
@@ -26,20 +26,20 @@ def is_json(text: str) -> bool:
     return _START.match(text[:10_000]) is not None
 
 
-def read_json(text: str, part: Part, spec: DataSpec, remarks: Remarks) -> Table:
+def read_json(text: str, part: Part, spec: DataSpec, diagnostics: Diagnostics) -> RawTable:
     try:
-        values = _values(text, remarks)
-        return _table(values[0] if len(values) == 1 else values, part, spec, remarks)
+        values = _values(text, diagnostics)
+        return _table(values[0] if len(values) == 1 else values, part, spec, diagnostics)
     except RecursionError:
-        raise remarks.error("the JSON is nested too deeply.") from None
+        raise diagnostics.error("the JSON is nested too deeply.") from None
 
 
-def stream_json_lines(text: Text, remarks: Remarks) -> Chunks | None:
+def stream_json_lines(text: Text, diagnostics: Diagnostics) -> Chunks | None:
     """The parts of a file of objects or of texts, one a line. None for any other JSON."""
 
     def blocks() -> Iterator[list[Any]]:
         for number, block in enumerate(text.blocks()):
-            values = _values(block, remarks)
+            values = _values(block, diagnostics)
             yield values if number else _without_header(values)
 
     kinds, count, empty = set(), 0, 0
@@ -53,27 +53,27 @@ def stream_json_lines(text: Text, remarks: Remarks) -> Chunks | None:
     if count < 2 or kinds not in ({dict}, {str}):
         return None
     if empty:
-        remarks.note(f"skipped {counted(empty, 'empty record')}.")
+        diagnostics.note(f"skipped {counted(empty, 'empty record')}.")
     if kinds == {str}:
-        return lambda: (Table({"text": _filled(items)}, remarks) for items in blocks())
-    return lambda: (records_table(_filled(items), remarks) for items in blocks())
+        return lambda: (RawTable({"text": _filled(items)}, diagnostics) for items in blocks())
+    return lambda: (records_table(_filled(items), diagnostics) for items in blocks())
 
 
-def records_table(records: list[Any], remarks: Remarks) -> Table:
+def records_table(records: list[Any], diagnostics: Diagnostics) -> RawTable:
     """One row for each object, or for each question in it."""
     columns: dict[str, list[Any]] = {}
-    rows = [row for record in records for row in _rows(record, remarks)]
+    rows = [row for record in records for row in _rows(record, diagnostics)]
     for index, row in enumerate(rows):
         for key, value in row.items():
             if key not in columns:
                 if len(columns) == MAX_COLUMNS:
-                    raise remarks.error(f"the records have more than {MAX_COLUMNS:,} keys.")
+                    raise diagnostics.error(f"the records have more than {MAX_COLUMNS:,} keys.")
                 columns[key] = [None] * len(rows)
             columns[key][index] = value
-    return Table(columns, remarks)
+    return RawTable(columns, diagnostics)
 
 
-def _values(text: str, remarks: Remarks) -> list[Any]:
+def _values(text: str, diagnostics: Diagnostics) -> list[Any]:
     """Every JSON value of the text: one for JSON, one a line for JSON Lines."""
     decoder, values, position = json.JSONDecoder(strict=False), [], 0
     while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
@@ -84,7 +84,7 @@ def _values(text: str, remarks: Remarks) -> list[Any]:
             value, position = decoder.raw_decode(text, position)
         except ValueError as error:
             line = len(list(Text.of(text[: getattr(error, "pos", position)] + " ").lines()))
-            raise remarks.error(
+            raise diagnostics.error(
                 f"line {line} is not valid JSON: {getattr(error, 'msg', error)}. "
                 "If this is plain text, set `format: lines`."
             ) from None
@@ -92,20 +92,20 @@ def _values(text: str, remarks: Remarks) -> list[Any]:
     return values
 
 
-def _table(value: Any, part: Part, spec: DataSpec, remarks: Remarks) -> Table:
+def _table(value: Any, part: Part, spec: DataSpec, diagnostics: Diagnostics) -> RawTable:
     if isinstance(value, dict):
-        return _object_table(value, part, spec, remarks)
+        return _object_table(value, part, spec, diagnostics)
     items = value if isinstance(value, list) else [value]
     items = _without_header(items)
     kept = _filled(items)
     if empty := len(items) - len(kept):
-        remarks.note(f"skipped {counted(empty, 'empty record')}.")
+        diagnostics.note(f"skipped {counted(empty, 'empty record')}.")
     if all(isinstance(item, str) for item in kept):
-        return Table({"text": kept}, remarks)
+        return RawTable({"text": kept}, diagnostics)
     if all(isinstance(item, list) for item in kept):
         cells = [["" if cell is None else str(cell) for cell in item] for item in kept]
-        return grid_table(cells, spec, remarks)
-    return records_table(kept, remarks)
+        return grid_table(cells, spec, diagnostics)
+    return records_table(kept, diagnostics)
 
 
 def _without_header(items: list[Any]) -> list[Any]:
@@ -118,7 +118,9 @@ def _filled(items: list[Any]) -> list[Any]:
     return [item for item in items if item is not None and item != {}]
 
 
-def _object_table(value: dict[str, Any], part: Part, spec: DataSpec, remarks: Remarks) -> Table:
+def _object_table(
+    value: dict[str, Any], part: Part, spec: DataSpec, diagnostics: Diagnostics
+) -> RawTable:
     nested = {key: item for key, item in value.items() if isinstance(item, list | dict)}
     of_rows = [
         key
@@ -126,18 +128,18 @@ def _object_table(value: dict[str, Any], part: Part, spec: DataSpec, remarks: Re
         if isinstance(item, list) and item and isinstance(item[0], list | dict)
     ]
     if any(key in value and key not in nested for key in ("text", "context", "question")):
-        return records_table([value], remarks)
+        return records_table([value], diagnostics)
     if part.name in nested or any(key.lower() in SPLIT_NAMES for key in nested):
-        keys = part.choose(list(nested), "key", remarks)
+        keys = part.choose(list(nested), "key", diagnostics)
     elif {"columns", "data"} <= set(nested):
-        return _table([value["columns"], *value["data"]], part, spec, remarks)
+        return _table([value["columns"], *value["data"]], part, spec, diagnostics)
     elif len(nested) == len(value) and (by_position := _by_position(value)) is not None:
-        return _table(by_position, part, spec, remarks)
+        return _table(by_position, part, spec, diagnostics)
     elif of_rows or len(nested) == len(value) == 1:
-        keys = part.choose(of_rows or list(nested), "key", remarks)
+        keys = part.choose(of_rows or list(nested), "key", diagnostics)
     else:
-        return records_table([value], remarks)
-    return joined([_table(value[key], part, spec, remarks) for key in keys], remarks)
+        return records_table([value], diagnostics)
+    return joined([_table(value[key], part, spec, diagnostics) for key in keys], diagnostics)
 
 
 def _by_position(value: dict[str, Any]) -> list[Any] | None:
@@ -156,14 +158,14 @@ def _by_position(value: dict[str, Any]) -> list[Any] | None:
     return None
 
 
-def _rows(record: Any, remarks: Remarks) -> list[dict[str, Any]]:
+def _rows(record: Any, diagnostics: Diagnostics) -> list[dict[str, Any]]:
     if not isinstance(record, dict):
-        raise remarks.error(f"a record is not an object like the others: {str(record)[:40]}.")
+        raise diagnostics.error(f"a record is not an object like the others: {str(record)[:40]}.")
     if isinstance(record.get("paragraphs"), list):
         title = {"title": record.get("title")}
-        return [title | row for item in record["paragraphs"] for row in _rows(item, remarks)]
+        return [title | row for item in record["paragraphs"] for row in _rows(item, diagnostics)]
     if isinstance(record.get("qas"), list):
-        questions = [row for item in record["qas"] for row in _rows(item, remarks)]
+        questions = [row for item in record["qas"] for row in _rows(item, diagnostics)]
         return [row | {"context": record.get("context")} for row in questions]
     passages = record.get("ctxs")
     if isinstance(passages, list) and len(passages) == 1 and isinstance(passages[0], dict):

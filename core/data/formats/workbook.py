@@ -4,7 +4,7 @@ import io
 import warnings
 import zipfile
 
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.decoding import MAX_FILE_BYTES
 from oodsweep.core.data.formats.grid import (
     MAX_TITLE_ROWS,
@@ -16,11 +16,13 @@ from oodsweep.core.data.formats.grid import (
 from oodsweep.core.data.names import SPLIT_NAMES, listed
 from oodsweep.core.data.parts import Part
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.data.table import Table
+from oodsweep.core.data.table import RawTable
 from oodsweep.core.errors import InputError
 
 
-def read_workbook(content: bytes, part: Part, spec: DataSpec, remarks: Remarks) -> list[Table]:
+def read_workbook(
+    content: bytes, part: Part, spec: DataSpec, diagnostics: Diagnostics
+) -> list[RawTable]:
     import openpyxl
     from openpyxl.utils.escape import unescape
 
@@ -28,7 +30,7 @@ def read_workbook(content: bytes, part: Part, spec: DataSpec, remarks: Remarks) 
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
-                raise remarks.error(f"the file holds more than {MAX_FILE_BYTES:,} bytes.")
+                raise diagnostics.error(f"the file holds more than {MAX_FILE_BYTES:,} bytes.")
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             for sheet in book.worksheets:
@@ -43,11 +45,11 @@ def read_workbook(content: bytes, part: Part, spec: DataSpec, remarks: Remarks) 
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
-        raise remarks.error(
+        raise diagnostics.error(
             f"this is not an xlsx workbook ({error}). If it is an archive, unpack it."
         ) from None
     if not sheets:
-        return [Table({}, remarks)]
+        return [RawTable({}, diagnostics)]
     known = header_names(spec)
     headed = [name for name, rows in sheets.items() if _has_header(rows, known)]
     if (
@@ -55,12 +57,12 @@ def read_workbook(content: bytes, part: Part, spec: DataSpec, remarks: Remarks) 
         and len(headed) == 1 < len(sheets)
         and headed[0].lower() not in SPLIT_NAMES
     ):
-        remarks.note(
+        diagnostics.note(
             f"read the sheet '{headed[0]}' of {listed(sheets)}; `PATH#NAME` reads another."
         )
         sheets = {headed[0]: sheets[headed[0]]}
-    chosen = part.choose(list(sheets), "sheet", remarks)
-    return [grid_table(sheets[name], spec, remarks) for name in chosen]
+    chosen = part.choose(list(sheets), "sheet", diagnostics)
+    return [grid_table(sheets[name], spec, diagnostics) for name in chosen]
 
 
 def _has_header(rows: list[Row], known: set[str]) -> bool:

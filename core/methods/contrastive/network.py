@@ -7,7 +7,7 @@ import torch.nn.functional as functional
 
 from oodsweep.core.batches import Batch
 from oodsweep.core.methods.finetune.network import Finetune
-from oodsweep.core.model_config import Recipe
+from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.schema import Schema
 
 WEIGHT = 2.0
@@ -42,9 +42,9 @@ class Contrastive(Finetune):
 
     couples_rows = True
 
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
-        margin = Options(**recipe.options).loss == "margin"
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        margin = Options(**config.options).loss == "margin"
         self.contrast = margin_losses if margin else supervised_losses
 
     def loss(self, batch: Batch) -> torch.Tensor:

@@ -15,10 +15,10 @@ from oodsweep.core.errors import InputError
 from oodsweep.core.fast_paths.vocabulary import Head, likeliest_tokens, summed_loss, token_losses
 from oodsweep.core.methods.diffusion.generation import judge_texts
 from oodsweep.core.methods.diffusion.process import Process, sinusoid
-from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import load_config, load_model, model_kind, require_masked_head
 from oodsweep.core.networks.backbones import BACKBONES, Hidden
-from oodsweep.core.networks.base import Method, Outputs
+from oodsweep.core.networks.base import Network, Outputs
 from oodsweep.core.schema import Schema
 
 
@@ -28,7 +28,7 @@ class Options(Schema):
     timesteps: int
 
 
-class Diffusion(Method):
+class Diffusion(Network):
     """The last hidden state predicts x0, and the pretrained head turns it into tokens.
 
     With `word` noise, x0 is the word embedding in units of the pretrained table's standard
@@ -37,11 +37,11 @@ class Diffusion(Method):
 
     decoded_share = 1.0
 
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
-        self.options = Options(**recipe.options)
-        family = BACKBONES[load_config(recipe.model).model_type]
-        self.model = load_model(family.auto_class, recipe.model, new_head=False)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.options = Options(**config.options)
+        family = BACKBONES[load_config(config.model).model_type]
+        self.model = load_model(family.auto_class, config.model, new_head=False)
         self.backbone = family(self.model)
         self.process = Process(self.options.beta, self.options.timesteps)
         table = self.model.get_input_embeddings()
@@ -49,15 +49,15 @@ class Diffusion(Method):
         self.scale = float(table.weight.detach().std()) * getattr(table, "embed_scale", 1.0)
 
     @classmethod
-    def check(cls, recipe: Recipe) -> None:
-        name, family = recipe.model.source, load_config(recipe.model).model_type
+    def check(cls, config: ModelConfig) -> None:
+        name, family = config.model.source, load_config(config.model).model_type
         if family not in BACKBONES:
             raise InputError(
                 f"'{name}' is a {family} model, and diffusion supports {', '.join(BACKBONES)}."
             )
-        if model_kind(recipe.model) != "encoder-decoder":
-            require_masked_head(recipe.model, recipe.method)
-        if Options(**recipe.options).noise == "block" and not BACKBONES[family].has_block:
+        if model_kind(config.model) != "encoder-decoder":
+            require_masked_head(config.model, config.method)
+        if Options(**config.options).noise == "block" and not BACKBONES[family].has_block:
             raise InputError(f"'{name}' has no embedding block to noise: use `noise: [word]`.")
 
     def units(self, rows: Columns) -> np.ndarray:
@@ -86,20 +86,20 @@ class Diffusion(Method):
             return self.backbone.run(torch.zeros_like(xt), mask, lambda _: xt + time, self.fast)
         return self.backbone.run(xt * self.scale, mask, lambda block: block + time, self.fast)
 
-    def probe_reconstruction(self, batch: Batch, probe: Probe) -> Outputs:
+    def output_reconstruction(self, batch: Batch, spec: OutputSpec) -> Outputs:
         errors, losses = [], []
-        for draw in range(probe.draws or 1):
-            squared_error, head = self.reconstruct(batch, self._fixed_t(batch, probe), draw)
+        for draw in range(spec.draws or 1):
+            squared_error, head = self.reconstruct(batch, self._fixed_t(batch, spec), draw)
             errors.append(batch.mean(batch.spread(squared_error)))
             losses.append(batch.mean(batch.spread(token_losses(head, batch.ids[batch.mask]))))
         mse, ce = torch.stack(errors).mean(0), torch.stack(losses).mean(0)
         return {"mse": mse, "ce": ce, "tokens": lengths_of(batch.rows)}
 
-    def probe_token_reconstruction(self, batch: Batch, probe: Probe) -> Outputs:
-        """What `probe_reconstruction` gives, and each token's part as `token_mse`, `token_ce`."""
+    def output_token_reconstruction(self, batch: Batch, spec: OutputSpec) -> Outputs:
+        """What `output_reconstruction` gives, and each token's part as `token_mse`, `token_ce`."""
         draws = []
-        for draw in range(probe.draws or 1):
-            squared_error, head = self.reconstruct(batch, self._fixed_t(batch, probe), draw)
+        for draw in range(spec.draws or 1):
+            squared_error, head = self.reconstruct(batch, self._fixed_t(batch, spec), draw)
             draws.append(torch.stack([squared_error, token_losses(head, batch.ids[batch.mask])]))
         outputs: Outputs = {}
         for name, values in zip(("mse", "ce"), torch.stack(draws).mean(0), strict=True):
@@ -107,22 +107,22 @@ class Diffusion(Method):
             outputs[f"token_{name}"] = ragged(x.numpy() for x in values.cpu().split(batch.lengths))
         return outputs
 
-    def probe_features(self, batch: Batch, probe: Probe) -> Outputs:
-        """The mean-pooled penultimate layer, of a clean pass unless the probe has a t."""
-        _, hidden = self._corrupt_and_denoise(batch, self._fixed_t(batch, probe), 0)
+    def output_features(self, batch: Batch, spec: OutputSpec) -> Outputs:
+        """The mean-pooled penultimate layer, of a clean pass unless the pass has a t."""
+        _, hidden = self._corrupt_and_denoise(batch, self._fixed_t(batch, spec), 0)
         return {"features": batch.mean(hidden.penultimate)}
 
-    def probe_vocabulary(self, batch: Batch, probe: Probe) -> Outputs:
+    def output_vocabulary(self, batch: Batch, spec: OutputSpec) -> Outputs:
         return {"token": self._token_strings(batch, batch.ids)}
 
-    def probe_restoration(self, batch: Batch, probe: Probe) -> Outputs:
-        _, head = self.reconstruct(batch, self._fixed_t(batch, probe))
+    def output_restoration(self, batch: Batch, spec: OutputSpec) -> Outputs:
+        _, head = self.reconstruct(batch, self._fixed_t(batch, spec))
         restored = self._token_strings(batch, batch.spread(likeliest_tokens(head)))
-        return self.probe_vocabulary(batch, probe) | {"restored": restored}
+        return self.output_vocabulary(batch, spec) | {"restored": restored}
 
-    def probe_generation(self, batch: Batch, probe: Probe) -> Outputs:
+    def output_generation(self, batch: Batch, spec: OutputSpec) -> Outputs:
         """Text from pure noise by the reverse process. Only the rows' lengths are used."""
-        stops = np.linspace(self.options.timesteps, 0, (probe.reverse_steps or 0) + 1)
+        stops = np.linspace(self.options.timesteps, 0, (spec.reverse_steps or 0) + 1)
         steps = np.unique(stops.round().astype(int))[::-1].tolist()
         x = self._noise(batch, [0] * len(batch.ids), 0)[0]
         for t, earlier in pairwise(steps):
@@ -134,17 +134,17 @@ class Diffusion(Method):
         return {"text": ragged(texts)}
 
     def outputs(
-        self, probe: Probe, examples: Examples, rows: Columns, run: Callable[[Columns], Columns]
+        self, spec: OutputSpec, examples: Examples, rows: Columns, run: Callable[[Columns], Columns]
     ) -> Columns:
-        if probe.judge is None:
+        if spec.judge is None:
             return run(rows)
-        rows = take(rows, np.random.default_rng(0).permutation(len(examples))[: probe.samples])
+        rows = take(rows, np.random.default_rng(0).permutation(len(examples))[: spec.samples])
         text = run(rows)["text"]
         real = ragged(
             self.tokenizer.decode(ids, skip_special_tokens=True).strip()
             for ids in rows["input_ids"]
         )
-        nll, tokens = judge_texts(probe.judge, [*text, *real], self.model.device)
+        nll, tokens = judge_texts(spec.judge, [*text, *real], self.model.device)
         count = len(text)
         return {"text": text, "nll": nll[:count], "tokens": tokens[:count]} | {
             "real_text": real,
@@ -173,8 +173,8 @@ class Diffusion(Method):
     def _uniform_t(self, batch: Batch) -> list[int]:
         return [1 + seed_of(seed) % self.options.timesteps for seed in batch.seeds]
 
-    def _fixed_t(self, batch: Batch, probe: Probe) -> list[int]:
-        return [probe.t or 0] * len(batch.ids)
+    def _fixed_t(self, batch: Batch, spec: OutputSpec) -> list[int]:
+        return [spec.t or 0] * len(batch.ids)
 
     def _token_strings(self, batch: Batch, ids: Tensor) -> np.ndarray:
         """The tokens of `ids`, at the positions where the batch has the user's text."""

@@ -9,36 +9,36 @@ from oodsweep.core.batches import Batch
 from oodsweep.core.columns import Columns
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
-from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import load_config, load_model, model_kind
 from oodsweep.core.networks.base import Outputs
 from oodsweep.core.networks.classifier import Classifier, targets
 
 
 class Finetune(Classifier):
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
         self.model = load_model(
             AutoModelForSequenceClassification,
-            recipe.model,
+            config.model,
             new_head=True,
-            id2label=dict(enumerate(recipe.classes)),
-            label2id={name: number for number, name in enumerate(recipe.classes)},
+            id2label=dict(enumerate(config.classes)),
+            label2id={name: number for number, name in enumerate(config.classes)},
         )
 
     @classmethod
-    def check(cls, recipe: Recipe) -> None:
-        family = load_config(recipe.model).model_type
+    def check(cls, config: ModelConfig) -> None:
+        family = load_config(config.model).model_type
         has_head = family in MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
-        if model_kind(recipe.model) == "causal" or not has_head:
+        if model_kind(config.model) == "causal" or not has_head:
             raise InputError(
-                f"'{recipe.model.source}' is a {family} model, and a classifier is fine-tuned "
+                f"'{config.model.source}' is a {family} model, and a classifier is fine-tuned "
                 "from an encoder. A causal model can be used with `methods: [zero_shot]`."
             )
 
     @classmethod
-    def encode(cls, recipe: Recipe, examples: Examples) -> Columns:
-        return super().encode(recipe, examples) | {"target": targets(recipe, examples)}
+    def encode(cls, config: ModelConfig, examples: Examples) -> Columns:
+        return super().encode(config, examples) | {"target": targets(config, examples)}
 
     @property
     def output_layer(self) -> torch.nn.Linear:
@@ -57,7 +57,7 @@ class Finetune(Classifier):
         with self.output_layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             return self.logits(batch), seen[0]
 
-    def probe_logits(self, batch: Batch, probe: Probe) -> Outputs:
+    def output_logits(self, batch: Batch, spec: OutputSpec) -> Outputs:
         logits, features = self.logits_and_features(batch)
         layer = self.output_layer
         # The point whose logits are all zero, from which ViM measures residuals.

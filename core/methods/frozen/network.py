@@ -3,19 +3,19 @@
 from transformers import AutoModel
 
 from oodsweep.core.batches import Batch
-from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import load_model, model_kind
-from oodsweep.core.networks.base import Method, Outputs
+from oodsweep.core.networks.base import Network, Outputs
 
 
-class Frozen(Method):
+class Frozen(Network):
     trains = False
 
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
-        model = load_model(AutoModel, recipe.model, new_head=False)
-        self.model = model.get_encoder() if model_kind(recipe.model) == "encoder-decoder" else model
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        model = load_model(AutoModel, config.model, new_head=False)
+        self.model = model.get_encoder() if model_kind(config.model) == "encoder-decoder" else model
 
-    def probe_features(self, batch: Batch, probe: Probe) -> Outputs:
+    def output_features(self, batch: Batch, spec: OutputSpec) -> Outputs:
         with self.packed(batch):
             return {"features": batch.mean(self.model(**batch.inputs()).last_hidden_state)}

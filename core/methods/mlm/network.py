@@ -8,26 +8,26 @@ from transformers import AutoModelForMaskedLM
 from oodsweep.core.batches import Batch
 from oodsweep.core.columns import Columns
 from oodsweep.core.fast_paths.vocabulary import Head, logits_at, summed_loss, token_losses
-from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import load_model, require_masked_head
 from oodsweep.core.networks.backbones import backbone_of
-from oodsweep.core.networks.base import Method, Outputs
+from oodsweep.core.networks.base import Network, Outputs
 
 DRAWS = 7
 """A draw masks one token in this many, about 15%. Scoring masks each token in exactly one."""
 
 
-class MaskedLM(Method):
+class MaskedLM(Network):
     decoded_share = 1 / DRAWS
 
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
-        self.model = load_model(AutoModelForMaskedLM, recipe.model, new_head=False)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.model = load_model(AutoModelForMaskedLM, config.model, new_head=False)
         self.frame = np.array(self.tokenizer("")["input_ids"])
 
     @classmethod
-    def check(cls, recipe: Recipe) -> None:
-        require_masked_head(recipe.model, recipe.method)
+    def check(cls, config: ModelConfig) -> None:
+        require_masked_head(config.model, config.method)
 
     def units(self, rows: Columns) -> np.ndarray:
         return np.array([-(-len(self._words(ids)) // DRAWS) for ids in rows["input_ids"]])
@@ -53,7 +53,7 @@ class MaskedLM(Method):
             ids[row, where] = np.select([fate < 0.8, fate < 0.9], options, ids[row, where])
         return batch.ids.new_tensor(ids), batch.mask.new_tensor(chosen)
 
-    def probe_masked_loss(self, batch: Batch, probe: Probe) -> Outputs:
+    def output_masked_loss(self, batch: Batch, spec: OutputSpec) -> Outputs:
         draws = batch.ids.new_tensor(self._draws(batch))
         total = torch.zeros(len(draws), device=batch.ids.device)
         for draw in range(int(draws.max()) + 1):
@@ -61,7 +61,7 @@ class MaskedLM(Method):
             total += self._losses(batch, ids, draws == draw)
         return {"loss": total / (draws >= 0).sum(1)}
 
-    def probe_features(self, batch: Batch, probe: Probe) -> Outputs:
+    def output_features(self, batch: Batch, spec: OutputSpec) -> Outputs:
         with self.packed(batch):
             hidden = self.model.base_model(**batch.inputs()).last_hidden_state
         return {"features": batch.mean(hidden)}

@@ -11,7 +11,7 @@ from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.fast_paths.vocabulary import logits_at
 from oodsweep.core.methods.prompt.templates import Prompt, fill, word_ids
-from oodsweep.core.model_config import Recipe
+from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.models import load_model, load_tokenizer, model_kind, require_masked_head
 from oodsweep.core.networks.backbones import backbone_of
 from oodsweep.core.networks.classifier import Classifier, targets
@@ -20,46 +20,46 @@ Options = Prompt
 
 
 class PromptFinetune(Classifier):
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
-        causal = model_kind(recipe.model) == "causal"
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        causal = model_kind(config.model) == "causal"
         auto_class = AutoModelForCausalLM if causal else AutoModelForMaskedLM
-        self.model = load_model(auto_class, recipe.model, new_head=False)
-        self.words = self.label_words(recipe)
+        self.model = load_model(auto_class, config.model, new_head=False)
+        self.words = self.label_words(config)
 
     @classmethod
-    def check(cls, recipe: Recipe) -> None:
-        cls.check_model(recipe)
-        cls.label_words(recipe)
-        cls.encode(recipe, Examples(text=["a"], pair=["a"]))
+    def check(cls, config: ModelConfig) -> None:
+        cls.check_model(config)
+        cls.label_words(config)
+        cls.encode(config, Examples(text=["a"], pair=["a"]))
 
     @classmethod
-    def check_model(cls, recipe: Recipe) -> None:
-        require_masked_head(recipe.model, recipe.method)
+    def check_model(cls, config: ModelConfig) -> None:
+        require_masked_head(config.model, config.method)
 
     @staticmethod
-    def label_words(recipe: Recipe) -> list[int]:
-        tokenizer = load_tokenizer(recipe.model)
-        return word_ids(Options(**recipe.options), recipe.classes, tokenizer, recipe.model.source)
+    def label_words(config: ModelConfig) -> list[int]:
+        tokenizer = load_tokenizer(config.model)
+        return word_ids(Options(**config.options), config.classes, tokenizer, config.model.source)
 
     @classmethod
-    def encode(cls, recipe: Recipe, examples: Examples) -> Columns:
+    def encode(cls, config: ModelConfig, examples: Examples) -> Columns:
         filled = fill(
-            Options(**recipe.options),
+            Options(**config.options),
             examples,
-            load_tokenizer(recipe.model),
-            recipe.max_length,
-            causal=model_kind(recipe.model) == "causal",
+            load_tokenizer(config.model),
+            config.max_length,
+            causal=model_kind(config.model) == "causal",
         )
         return {
             "input_ids": ragged(np.array(ids, dtype=np.int32) for ids, _ in filled),
             "position": np.array([position for _, position in filled]),
-            "target": targets(recipe, examples),
+            "target": targets(config, examples),
         }
 
     @classmethod
-    def encoding(cls, recipe: Recipe) -> list[Any]:
-        return [*super().encoding(recipe), recipe.options]
+    def encoding(cls, config: ModelConfig) -> list[Any]:
+        return [*super().encoding(config), config.options]
 
     def used_tokens(self, rows: Columns) -> np.ndarray | None:
         return np.concatenate([*rows["input_ids"], self.words])

@@ -14,9 +14,9 @@ from oodsweep.core.batches import Batch
 from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
-from oodsweep.core.model_config import Probe, Recipe
+from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import load_config, load_model, load_tokenizer, model_kind
-from oodsweep.core.networks.base import Method, Outputs
+from oodsweep.core.networks.base import Network, Outputs
 
 MAX_QUESTION = 64
 MAX_OVERLAP = 128
@@ -24,34 +24,34 @@ MAX_ANSWER = 30
 _TOKENISE_AT_ONCE = 512
 
 
-class Span(Method):
+class Span(Network):
     """A row is one window. One without the whole answer points at its first token."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe)
-        self.model = load_model(AutoModelForQuestionAnswering, recipe.model, new_head=True)
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.model = load_model(AutoModelForQuestionAnswering, config.model, new_head=True)
 
     @classmethod
-    def check(cls, recipe: Recipe) -> None:
+    def check(cls, config: ModelConfig) -> None:
         has_head = (
-            load_config(recipe.model).model_type in MODEL_FOR_QUESTION_ANSWERING_MAPPING_NAMES
+            load_config(config.model).model_type in MODEL_FOR_QUESTION_ANSWERING_MAPPING_NAMES
         )
-        if model_kind(recipe.model) != "encoder" or not has_head:
-            raise InputError(f"QA needs an encoder, and '{recipe.model.source}' is not one.")
-        if recipe.max_length < 16:
-            raise InputError(f"QA needs a max_length of at least 16, not {recipe.max_length}.")
+        if model_kind(config.model) != "encoder" or not has_head:
+            raise InputError(f"QA needs an encoder, and '{config.model.source}' is not one.")
+        if config.max_length < 16:
+            raise InputError(f"QA needs a max_length of at least 16, not {config.max_length}.")
 
     @classmethod
-    def encode(cls, recipe: Recipe, examples: Examples) -> Columns:
+    def encode(cls, config: ModelConfig, examples: Examples) -> Columns:
         assert examples.pair is not None
-        tokenizer = load_tokenizer(recipe.model)
+        tokenizer = load_tokenizer(config.model)
         spans = examples.span or [None] * len(examples)
         rows: dict[str, list[Any]] = defaultdict(list)
         for first in range(0, len(examples), _TOKENISE_AT_ONCE):
             part = slice(first, first + _TOKENISE_AT_ONCE)
             tokens = tokenizer(examples.text[part], examples.pair[part], truncation=False)
             for number, encoding in enumerate(tokens.encodings, first):
-                for window in _windows(encoding, spans[number], recipe.max_length):
+                for window in _windows(encoding, spans[number], config.max_length):
                     for name, value in (window | {"example": number}).items():
                         rows[name].append(value)
         if "token_type_ids" not in tokenizer.model_input_names:
@@ -75,7 +75,7 @@ class Span(Method):
         wanted = torch.stack([batch.tensor("start"), batch.tensor("end")], dim=-1)
         return functional.cross_entropy(self.logits(batch), wanted, reduction="none").mean(-1)
 
-    def probe_prediction(self, batch: Batch, probe: Probe) -> Outputs:
+    def output_prediction(self, batch: Batch, spec: OutputSpec) -> Outputs:
         """Each window's best span of at most `MAX_ANSWER` context tokens, in characters."""
         best = np.zeros((len(batch.ids), 3))
         for row, logits in enumerate(self.logits(batch).cpu().numpy()):
@@ -90,10 +90,10 @@ class Span(Method):
         return {"score": best[:, 0], "characters": best[:, 1:].astype(np.int64)}
 
     def outputs(
-        self, probe: Probe, examples: Examples, rows: Columns, run: Callable[[Columns], Columns]
+        self, spec: OutputSpec, examples: Examples, rows: Columns, run: Callable[[Columns], Columns]
     ) -> Columns:
         windows = run(rows)
-        if probe.name != "prediction":
+        if spec.name != "prediction":
             return windows
         assert examples.pair is not None
         order = np.lexsort((-windows["score"], rows["example"]))

@@ -2,7 +2,7 @@
 
 from oodsweep.core.errors import InputError
 from oodsweep.core.methods.prompt.network import Options, PromptFinetune
-from oodsweep.core.model_config import Recipe
+from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.models import model_kind
 
 
@@ -10,12 +10,12 @@ class ZeroShot(PromptFinetune):
     trains = False
 
     @classmethod
-    def check_model(cls, recipe: Recipe) -> None:
-        prompt = Options(**recipe.options)
-        if model_kind(recipe.model) != "causal":
-            super().check_model(recipe)
+    def check_model(cls, config: ModelConfig) -> None:
+        prompt = Options(**config.options)
+        if model_kind(config.model) != "causal":
+            super().check_model(config)
         elif not prompt.ends_with_mask:
             raise InputError(
-                f"'{recipe.model.source}' is a causal model, which sees nothing after the label "
+                f"'{config.model.source}' is a causal model, which sees nothing after the label "
                 f"word. Put {{mask}} last in the template '{prompt.template}'."
             )

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from oodsweep.analysis.detection import findings
-from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.detection.results import DetectionResults
 from support.detection_runs import RunBuilder, variant
 
 ROWS = 100
 
 
-def signal(dev, b, c=None):
+def scorer(dev, b, c=None):
     """Scores with these AUROCs on `ood_dev` and on the two OOD sets."""
     targets = {"other/test": dev, "b/test": b, "c/test": b if c is None else c}
     outside = {split: np.full(ROWS, target - 0.5) for split, target in targets.items()}
@@ -17,42 +17,42 @@ def signal(dev, b, c=None):
 
 @pytest.fixture
 def builder(tmp_path):
-    return RunBuilder(tmp_path, dict.fromkeys(signal(0, 0), ROWS))
+    return RunBuilder(tmp_path, dict.fromkeys(scorer(0, 0), ROWS))
 
 
 def told(function, builder, **detection):
-    return list(function(Results(builder.save(**{"ood_dev": "other/test"} | detection))))
+    return list(function(DetectionResults(builder.save(**{"ood_dev": "other/test"} | detection))))
 
 
 def test_the_recommendation_follows_dev_and_the_ranking_follows_test(builder):
-    builder.cell({"lucky": signal(60, 99), "steady": signal(90, 80)})
+    builder.cell({"lucky": scorer(60, 99), "steady": scorer(90, 80)})
     highest, recommended, _ = told(findings.findings, builder)
     assert "is that of lucky: 99.0" in highest
     assert recommended.startswith("Dev data recommends steady, with AUROC 90.0")
 
 
 def test_test_scores_do_not_break_a_tie_on_dev(builder):
-    builder.cell({"first": signal(100, 70), "second": signal(100, 99)})
+    builder.cell({"first": scorer(100, 70), "second": scorer(100, 99)})
     assert "no single detector: first and second" in told(findings.findings, builder)[1]
 
 
 def test_without_ood_dev_the_report_says_that_defaults_are_used(builder):
-    builder.cell({"d": signal(60, 99)})
+    builder.cell({"d": scorer(60, 99)})
     _, rule = told(findings.findings, builder, ood_dev=None)
     assert "no ood_dev, so no detector is recommended" in rule
 
 
 def test_ties_between_settings_are_counted(builder):
-    builder.cell({"d": signal(60, 99)}, [variant("d", t=500), variant("d", t=700)])
+    builder.cell({"d": scorer(60, 99)}, [variant("d", t=500), variant("d", t=700)])
     assert "1 of 1 choices were ties" in told(findings.findings, builder)[-1]
 
 
 def test_the_headline_averages_sets_and_seeds_and_admits_differing_settings(builder):
     variants = [variant("d", {str(t): 1}, s=5, t=t) for t in (500, 700)]
-    builder.cell({"500": signal(90, 70, 80), "700": signal(60, 0)}, variants, seed=0)
-    builder.cell({"500": signal(60, 0), "700": signal(90, 90, 100)}, variants, seed=1)
-    builder.cell({"length": signal(50, 96)}, model="none")
-    frame = findings.headline(Results(builder.save(ood_dev="other/test")))
+    builder.cell({"500": scorer(90, 70, 80), "700": scorer(60, 0)}, variants, seed=0)
+    builder.cell({"500": scorer(60, 0), "700": scorer(90, 90, 100)}, variants, seed=1)
+    builder.cell({"length": scorer(50, 96)}, model="none")
+    frame = findings.headline(DetectionResults(builder.save(ood_dev="other/test")))
     assert frame.values.tolist() == [
         ["a", "none", "length", 8, "", 96, 0],
         ["a", "m", "d", 8, "s=5 t=varies", 85, 75],
@@ -69,14 +69,14 @@ def test_the_headline_averages_sets_and_seeds_and_admits_differing_settings(buil
     ],
 )
 def test_warnings_about_trivial_and_inverted_scores(builder, length, expected):
-    builder.cell({"d": signal(90, 95)})
-    builder.cell({"length": signal(50, *length)}, model="none")
+    builder.cell({"d": scorer(90, 95)})
+    builder.cell({"length": scorer(50, *length)}, model="none")
     warnings = told(findings.warnings, builder)
     assert [expected in warning for warning in warnings] == ([True] if expected else [])
 
 
 def test_a_partial_run_is_flagged(builder):
-    builder.cell({"d": signal(90, 95)})
+    builder.cell({"d": scorer(90, 95)})
     builder.cell({}, seed=1, state="failed")
     [warning] = told(findings.warnings, builder)
     assert warning.startswith("1 of 2 cells have no result")

@@ -8,7 +8,7 @@ from oodsweep.analysis.detection.frames import at_defaults, over_seeds
 from oodsweep.analysis.detection.generation import distinct, perplexity
 from oodsweep.analysis.detection.losses import loss_table
 from oodsweep.analysis.detection.restoration import marked, token_statistics
-from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.core.columns import ragged
 from support.detection_runs import RunBuilder
 
@@ -53,7 +53,7 @@ def test_the_loss_is_a_mean_over_texts_of_the_studys_terms(tmp_path, score, expe
     columns = {"mse": np.array([1.0, 3]), "ce": np.array([10.0, 30]), "tokens": np.array([1, 9])}
     outputs = [builder.output("reconstruction", name, columns, s=1, t=2) for name in builder.splits]
     builder.cell({}, outputs=outputs)
-    losses = loss_table(Results(builder.save(score=score)))
+    losses = loss_table(DetectionResults(builder.save(score=score)))
     assert losses[["set", "loss"]].values.tolist() == [["ID test", expected]]
 
 

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from oodsweep.analysis.detection.results import Results
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.detection.tables import cell_scores
 from support.detection_runs import BETA, RunBuilder, variant
 
@@ -9,7 +9,7 @@ REQUIRED = "id ood model detector size seed noise beta s t lambda auroc far95 se
 SPLITS = {"a/dev": 2, "a/test": ["x", "x y"], "b/test": ["x", "x y z"], "other/test": 2}
 
 
-def signal(ood_dev, ood_test):
+def scorer(ood_dev, ood_test):
     return {"a/dev": [0, 9], "a/test": [0, 2], "other/test": ood_dev, "b/test": ood_test}
 
 
@@ -17,14 +17,14 @@ def signal(ood_dev, ood_test):
 def builder(tmp_path):
     builder = RunBuilder(tmp_path, SPLITS)
     variants = [variant("diffusion", s=10, t=700)]
-    for beta, scores in ((BETA, signal([0, 9], [5, 6])), ((1e-5, 2e-3), signal([10, 11], [2, 3]))):
+    for beta, scores in ((BETA, scorer([0, 9], [5, 6])), ((1e-5, 2e-3), scorer([10, 11], [2, 3]))):
         builder.cell({"diffusion": scores}, variants, method="diffusion", noise="word", beta=beta)
-    builder.cell({"length": signal([1, 1], [0, 1])}, model="none")
+    builder.cell({"length": scorer([1, 1], [0, 1])}, model="none")
     return builder
 
 
 def test_the_table_as_written(builder):
-    table = Results(builder.save(ood_dev="other/test")).table
+    table = DetectionResults(builder.save(ood_dev="other/test")).table
     assert table[REQUIRED.split()].to_csv(index=False).splitlines()[1:] == [
         "a,b,m,diffusion,8,0,word,0.0001-0.02,10,700,,100.0,0.0,False",
         "a,b,m,diffusion,8,0,word,0.00001-0.002,10,700,,87.5,50.0,True",
@@ -37,15 +37,15 @@ def test_the_table_as_written(builder):
 
 
 def test_the_order_of_cells_does_not_matter(builder):
-    table = Results(builder.save(ensemble=True)).table
+    table = DetectionResults(builder.save(ensemble=True)).table
     builder.cells.reverse()
-    pd.testing.assert_frame_equal(Results(builder.save(ensemble=True)).table, table)
+    pd.testing.assert_frame_equal(DetectionResults(builder.save(ensemble=True)).table, table)
 
 
 def test_without_results_the_table_keeps_its_columns_and_types(builder):
-    full = Results(builder.save()).table
+    full = DetectionResults(builder.save()).table
     builder.cells = [cell.model_copy(update={"state": "pending"}) for cell in builder.cells]
-    pd.testing.assert_frame_equal(Results(builder.save()).table, full.iloc[:0])
+    pd.testing.assert_frame_equal(DetectionResults(builder.save()).table, full.iloc[:0])
     assert full.dtypes[["s", "t", "selected"]].tolist() == ["Int64", "Int64", "bool"]
 
 

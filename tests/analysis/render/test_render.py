@@ -19,7 +19,7 @@ def read(frame):
 
 def write(folder, *names):
     tables = [Table(name, pd.DataFrame({"a": [1]}), "") for name in names]
-    write_files(folder, render([Section("", items=tables)]), ".ledger")
+    write_files(folder, render([Section("", items=tables)]), ".index")
 
 
 def test_csv_values():
@@ -76,10 +76,10 @@ def test_only_our_own_stale_files_are_removed(tmp_path):
     assert {p.stem for p in (tmp_path / "tables").iterdir()} == {"kept", "edited", "mine"}
 
 
-def test_a_wrong_ledger_removes_nothing(tmp_path):
+def test_a_wrong_index_removes_nothing(tmp_path):
     (tmp_path / "tables").mkdir()
     (tmp_path / "notes.csv").write_bytes(b"x")
-    for ledger in (json.dumps([["tables/../notes.csv", digest_of(b"x")]]), "{", "[1]"):
-        (tmp_path / ".ledger").write_text(ledger)
+    for index in (json.dumps([["tables/../notes.csv", digest_of(b"x")]]), "{", "[1]"):
+        (tmp_path / ".index").write_text(index)
         write(tmp_path, "a")
         assert (tmp_path / "notes.csv").exists()

@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from oodsweep.core.calibration import ScoreError, Setting, Signals, calibrate, ensemble
+from oodsweep.core.calibration import ScoreError, Setting, StoredScores, calibrate, ensemble
 from oodsweep.core.metrics.detection import auroc
 from support.detection_runs import BETA, RunBuilder, synthetic_run, variant
 
@@ -12,7 +12,7 @@ SPLITS = {"a/dev": 4, "a/test": 4, "b/test": 4, "other/test": 4}
 LOW, MIDDLE, HIGH = [0, 1, 2, 3], [2, 3, 4, 5], [10, 11, 12, 13]
 
 
-def signal(ood_dev=MIDDLE, ood_test=MIDDLE, dev=LOW):
+def scorer(ood_dev=MIDDLE, ood_test=MIDDLE, dev=LOW):
     return {"a/dev": dev, "a/test": LOW, "other/test": ood_dev, "b/test": ood_test}
 
 
@@ -36,9 +36,9 @@ def study(tmp_path):
 
 
 def test_the_best_on_dev_is_selected_even_if_it_is_the_worst_on_test(builder):
-    for noise, good in (("word", signal(MIDDLE, HIGH)), ("block", signal(HIGH, LOW))):
+    for noise, good in (("word", scorer(MIDDLE, HIGH)), ("block", scorer(HIGH, LOW))):
         variants = [variant("d", {"good": 1}, t=100), variant("d", {"poor": 1}, t=700)]
-        builder.cell({"good": good, "poor": signal(LOW, HIGH)}, variants, noise=noise)
+        builder.cell({"good": good, "poor": scorer(LOW, HIGH)}, variants, noise=noise)
     [winner] = selected(builder.save(ood_dev="other/test"))
     assert (winner.setting, winner.dev_auroc) == (Setting("block", t=100), 100)
     assert (winner.cell, winner.reason) == (builder.cells[1].name, "ood_dev")
@@ -49,7 +49,7 @@ def test_ties_and_studies_without_ood_dev_get_the_defaults(builder, ood_dev, rea
     grid = product([10, 30, 20], [100, 650, 800], [0.5, 1.0, 0.9])
     variants = [variant("d", s=s, t=t, lam=lam) for s, t, lam in grid]
     for noise, beta in product(["block", "word"], [(1e-5, 2e-3), BETA, (1e-3, 0.2)]):
-        builder.cell({"d": signal()}, variants, noise=noise, beta=beta)
+        builder.cell({"d": scorer()}, variants, noise=noise, beta=beta)
     [winner] = selected(builder.save(ood_dev=ood_dev))
     assert (winner.setting, winner.reason) == (Setting("word", BETA, 30, 650, 1.0), reason)
     assert (winner.dev_auroc is None) == (ood_dev is None)
@@ -57,7 +57,7 @@ def test_ties_and_studies_without_ood_dev_get_the_defaults(builder, ood_dev, rea
 
 def test_values_equally_near_a_default_go_to_the_smaller(builder):
     variants = [variant("d", t=t, lam=lam) for t in (800, 600) for lam in (1.0, 0.98)]
-    builder.cell({"d": signal()}, variants)
+    builder.cell({"d": scorer()}, variants)
     assert selected(builder.save())[0].setting == Setting(t=600, lam=0.98)
 
 
@@ -72,7 +72,7 @@ def test_each_detector_has_exactly_one_selected_setting(study):
 def test_calibration_needs_no_test_file_and_ignores_the_order_of_cells(study):
     before = calibrated(study)
     for cell in study.manifest.cells:
-        for files in cell.signals.values():
+        for files in cell.scorers.values():
             for split in files.keys() - {"trec/dev", "wmt16/test"}:
                 study.store.delete(files[split])
         for output in cell.outputs:
@@ -92,7 +92,7 @@ def test_ood_dev_may_name_a_split_of_the_id_set(tmp_path):
 
 @pytest.mark.parametrize("ood_dev", ["a/test", "{id}/dev", "b/test"])
 def test_test_data_is_refused_as_ood_dev(builder, ood_dev):
-    builder.cell({"d": signal()})
+    builder.cell({"d": scorer()})
     run = builder.save()
     detection = run.manifest.detection.model_copy(update={"ood_dev": ood_dev})
     with pytest.raises(ScoreError, match="cannot be ood_dev"):
@@ -101,37 +101,37 @@ def test_test_data_is_refused_as_ood_dev(builder, ood_dev):
 
 @pytest.mark.parametrize(("standardise", "expected"), [(True, 0.75 * 3 + 0.25 * 2), (False, 53.75)])
 def test_terms_are_standardised_on_id_dev_or_left_raw(builder, standardise, expected):
-    signals = {"loss": signal(dev=[1, 1, 3, 3]), "maha": signal(dev=[50, 150, 50, 150])}
+    scorers = {"loss": scorer(dev=[1, 1, 3, 3]), "maha": scorer(dev=[50, 150, 50, 150])}
     mix = variant("d", {"loss": 0.75, "maha": 0.25}, standardise=standardise)
-    cell = builder.cell(signals, [mix])
+    cell = builder.cell(scorers, [mix])
     [only] = calibrated(builder.save())
     assert only.combine({(cell.name, "loss"): [5], (cell.name, "maha"): [200]}) == [expected]
     with pytest.raises(ValueError, match="one shape"):
         only.combine({(cell.name, "loss"): [5], (cell.name, "maha"): [200, 1]})
 
 
-def test_a_constant_signal_is_not_blown_up(tmp_path):
+def test_a_constant_scorer_is_not_blown_up(tmp_path):
     builder = RunBuilder(tmp_path, {"a/dev": 3, "other/test": 3})
     flat = {"a/dev": [0.1] * 3, "other/test": [0.1, 0.2, 0.3]}  # Its deviation is 1e-17, not 0.
     builder.cell({"d": flat}, [variant("d", standardise=True)])
     run = builder.save(ood_dev="other/test", ensemble=True)
     for each in calibrated(run):
-        scores = each.scores(Signals(run.manifest, run.store), "other/test")
+        scores = each.scores(StoredScores(run.manifest, run.store), "other/test")
         assert np.abs(scores).max() < 1
         assert each.dev_auroc == pytest.approx(250 / 3)
 
 
 @pytest.mark.parametrize(("acceptance", "expected"), [(95, 3), (75, 2), (50, 1)])
 def test_the_threshold_comes_from_id_dev(builder, acceptance, expected):
-    builder.cell({"d": signal() | {"a/test": HIGH}})
+    builder.cell({"d": scorer() | {"a/test": HIGH}})
     assert calibrated(builder.save(acceptance=acceptance))[0].threshold == expected
 
 
 @pytest.mark.parametrize(
     ("scores", "message"),
     [
-        (signal(dev=[0, 1, np.nan, 3]), "not finite in 1 of 4"),
-        (signal(dev=[0, 1]), "have 2 rows, and the split has 4"),
+        (scorer(dev=[0, 1, np.nan, 3]), "not finite in 1 of 4"),
+        (scorer(dev=[0, 1]), "have 2 rows, and the split has 4"),
         ({"a/test": LOW}, "not in the store"),
     ],
 )
@@ -142,8 +142,8 @@ def test_unusable_scores_name_their_cell(builder, scores, message):
 
 
 def test_cells_that_are_not_done_are_left_out(builder):
-    builder.cell({"d": signal()}, state="failed")
-    builder.cell({"length": signal()}, model="none")
+    builder.cell({"d": scorer()}, state="failed")
+    builder.cell({"length": scorer()}, model="none")
     assert [each.detector for each in calibrated(builder.save(ensemble=True))] == ["length"]
 
 
@@ -163,18 +163,18 @@ def test_the_ensemble_sums_standardised_selected_detectors(study, monkeypatch):
         (each.model, each.detector, each.setting, place) for place, each in enumerate(members)
     ]
 
-    signals = Signals(study.manifest, study.store)
+    scorers = StoredScores(study.manifest, study.store)
 
     def standardised(split):
-        dev = np.column_stack([each.scores(signals, "trec/dev") for each in members])
-        scores = np.column_stack([each.scores(signals, split) for each in members])
+        dev = np.column_stack([each.scores(scorers, "trec/dev") for each in members])
+        scores = np.column_stack([each.scores(scorers, split) for each in members])
         return (scores - dev.mean(axis=0)) / dev.std(axis=0)
 
     np.testing.assert_allclose(offered[0][0], standardised("trec/dev"), atol=1e-12)
     np.testing.assert_allclose(offered[0][1], standardised("wmt16/test"), atol=1e-12)
     expected = standardised("sst2/test") @ np.arange(len(members))
-    np.testing.assert_allclose(whole.scores(signals, "sst2/test"), expected, atol=1e-10)
-    assert np.mean(whole.scores(signals, "trec/dev") <= whole.threshold) == 0.95
+    np.testing.assert_allclose(whole.scores(scorers, "sst2/test"), expected, atol=1e-10)
+    assert np.mean(whole.scores(scorers, "trec/dev") <= whole.threshold) == 0.95
 
 
 class TestWeights:

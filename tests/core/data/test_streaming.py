@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oodsweep.core.data import streaming
-from oodsweep.core.data.diagnostics import Remarks
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats import arrow, chunks, decoding
 from oodsweep.core.data.reading import read_examples
 from oodsweep.core.data.spec import DataSpec
@@ -25,15 +25,15 @@ TEXTS = st.lists(st.text('ab é東"\\,;\t\r\n\x85', max_size=12), min_size=1, ma
 
 
 def streamed(path, **spec):
-    remarks = Remarks()
+    diagnostics = Diagnostics()
     with (
         mock.patch.object(decoding, "BLOCK_BYTES", 4099),
         mock.patch.object(chunks, "MOST_ROWS", 7),
         mock.patch.object(arrow, "MOST_ROWS", 7),
         mock.patch.object(streaming, "_SAMPLE_ROWS", 50),
     ):
-        parts = list(streaming.stream_texts(str(path), DataSpec(**spec), remarks))
-    return [text for part in parts for text in part.examples.text], len(parts), remarks
+        parts = list(streaming.stream_texts(str(path), DataSpec(**spec), diagnostics))
+    return [text for part in parts for text in part.examples.text], len(parts), diagnostics
 
 
 def assert_same(path):
@@ -44,10 +44,10 @@ def assert_same(path):
             streamed(path)
         assert str(caught.value) == str(error)  # noqa: PT017
         return
-    texts, parts, remarks = streamed(path)
+    texts, parts, diagnostics = streamed(path)
     assert texts == whole.text
     assert parts > 1
-    assert set(remarks.warnings) <= set(notes)
+    assert set(diagnostics.warnings) <= set(notes)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)

@@ -15,7 +15,7 @@ from oodsweep.core.detectors.text import Length, Unigram
 from oodsweep.core.methods import method_class
 from oodsweep.core.metrics.detection import auroc
 from oodsweep.core.scoring import text_columns
-from support.networks import engine_for, examples_of, fitted, probed, recipe_for
+from support.networks import config_for, engine_for, examples_of, fitted, outputs_of
 from support.texts import WEATHER, prose, reviews
 
 TRAIN, TEST = examples_of(reviews(200, 0)), examples_of(reviews(30, 1))
@@ -26,10 +26,10 @@ OOD = examples_of([{"text": f"{row['text']} rain wind snow"} for row in prose(30
 def engines(tiny):
     @functools.cache
     def engine(method, pretrained):
-        recipe = recipe_for(method, tiny(initializer_range=0.1))
+        config = config_for(method, tiny(initializer_range=0.1))
         if pretrained or not method_class(method).trains:
-            return engine_for(recipe)
-        return fitted(recipe, TRAIN, 100)[0]
+            return engine_for(config)
+        return fitted(config, TRAIN, 100)[0]
 
     return engine
 
@@ -40,17 +40,17 @@ def score(request, engines):
     detector = DETECTORS[request.param]
     [variant] = detector.variants(DiffusionSettings(t=[300]))
 
-    def outputs(signal, examples, budget):
-        if signal.probe is None:
+    def outputs(scorer, examples, budget):
+        if scorer.spec is None:
             return text_columns(examples)
-        engine = engines(detector.method, signal.pretrained)
-        return text_columns(examples) | probed(engine, signal.probe, examples, budget)
+        engine = engines(detector.method, scorer.pretrained)
+        return text_columns(examples) | outputs_of(engine, scorer.spec, examples, budget)
 
     def score(examples, reference=TRAIN, budget=None):
         total = 0
-        for signal, weight in variant.terms:
-            fitted = signal.fit(outputs(signal, reference, None)) if signal.reference else {}
-            total += weight * signal.score(fitted, outputs(signal, examples, budget))
+        for scorer, weight in variant.terms:
+            fitted = scorer.fit(outputs(scorer, reference, None)) if scorer.reference else {}
+            total += weight * scorer.score(fitted, outputs(scorer, examples, budget))
         return total
 
     return score
@@ -79,7 +79,7 @@ class TestContract:
 
 
 @pytest.mark.parametrize(
-    ("signal", "expected"),
+    ("scorer", "expected"),
     [
         (MaxSoftmax(), 0.25),
         (Energy(), -np.log(4)),
@@ -87,23 +87,23 @@ class TestContract:
         (Entropy(), -(0.25 * np.log(0.25) + 0.75 * np.log(0.75))),
     ],
 )
-def test_confidence_by_hand(signal, expected):
-    assert signal.score({}, {"logits": np.log([[1.0, 3.0]])}) == pytest.approx([expected])
+def test_confidence_by_hand(scorer, expected):
+    assert scorer.score({}, {"logits": np.log([[1.0, 3.0]])}) == pytest.approx([expected])
 
 
-def test_text_signals_by_hand():
+def test_text_scorers_by_hand():
     texts = {"text": ragged(["A cat", "dog"])}
     fitted = Unigram().fit({"text": ragged(["a a cat"])})  # a: 3/6, cat: 2/6, unseen: 1/6
     assert Unigram().score(fitted, texts) == pytest.approx([np.log(2 * 3) / 2, np.log(6)])
     assert Length().score({}, texts).tolist() == [2, 1]
 
 
-@pytest.mark.parametrize("signal", [Cosine(), Neighbour(k=1)])
-def test_an_example_is_never_its_own_neighbour(signal):
+@pytest.mark.parametrize("scorer", [Cosine(), Neighbour(k=1)])
+def test_an_example_is_never_its_own_neighbour(scorer):
     reference = {"features": np.array([[1.0, 0], [1, 1], [0, -2]])}
-    fitted = signal.fit(reference)
-    assert signal.score_reference(fitted, reference) == pytest.approx([-(0.5**0.5), -(0.5**0.5), 0])
-    assert signal.score(fitted, reference) == pytest.approx([-1, -1, -1])
+    fitted = scorer.fit(reference)
+    assert scorer.score_reference(fitted, reference) == pytest.approx([-(0.5**0.5), -(0.5**0.5), 0])
+    assert scorer.score(fitted, reference) == pytest.approx([-1, -1, -1])
 
 
 def test_neighbours_are_averaged_over_as_many_as_there_are():
@@ -123,8 +123,8 @@ def test_mahalanobis_matches_the_equations_when_examples_abound():
     def distance(mean, covariance):
         return np.einsum("ij,jk,ik->i", points - mean, np.linalg.pinv(covariance), points - mean)
 
-    def found(signal):
-        return signal.score(signal.fit(reference), {"features": points})
+    def found(scorer):
+        return scorer.score(scorer.fit(reference), {"features": points})
 
     centres = np.array([features[labels == c].mean(0) for c in (0, 1)])
     shared = np.cov((features - centres[labels]).T)

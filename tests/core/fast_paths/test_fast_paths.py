@@ -6,28 +6,28 @@ import transformers
 
 from oodsweep.core.fast_paths import products, vocabulary
 from oodsweep.core.fast_paths.attention import dropout
-from oodsweep.core.model_config import Probe
+from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.models import count_parameters, count_word_parameters, resolve_model
 from oodsweep.core.training.settings import TrainSettings
 from support.networks import (
     as_questions,
+    config_for,
     encoded,
     engine_for,
     examples_of,
-    probed,
-    recipe_for,
+    outputs_of,
     trained,
 )
 from support.texts import WEATHER, prose, reviews
 
 REVIEWS, UNSEEN = examples_of(reviews(24, 0)), examples_of(prose(6, 0, WEATHER))
 PROBES = {
-    "finetune": Probe(name="logits"),
-    "contrastive": Probe(name="logits"),
-    "prompt": Probe(name="prediction"),
-    "span": Probe(name="loss"),
-    "mlm": Probe(name="masked_loss"),
-    "diffusion": Probe(name="features", t=100),
+    "finetune": OutputSpec(name="logits"),
+    "contrastive": OutputSpec(name="logits"),
+    "prompt": OutputSpec(name="prediction"),
+    "span": OutputSpec(name="loss"),
+    "mlm": OutputSpec(name="masked_loss"),
+    "diffusion": OutputSpec(name="features", t=100),
 }
 
 
@@ -41,15 +41,15 @@ def test_fast_and_stock_agree(tiny, family, method, monkeypatch):
     settings = TrainSettings(steps=4, batch_size=8, learning_rate=1e-3, weight_decay=5.0)
     results = []
     for fast in (True, False):
-        engine = engine_for(recipe_for(method, tiny(family, dropout=False, initializer_range=0.1)))
-        engine.method.allow_fast = fast
-        assert engine.method.fast == fast
-        rows, weights = encoded(engine, seen), dict(engine.method.named_parameters())
-        engine.method(engine.batch(rows, range(24))).backward()
+        engine = engine_for(config_for(method, tiny(family, dropout=False, initializer_range=0.1)))
+        engine.network.allow_fast = fast
+        assert engine.network.fast == fast
+        rows, weights = encoded(engine, seen), dict(engine.network.named_parameters())
+        engine.network(engine.batch(rows, range(24))).backward()
         gradients = {name: weight.grad for name, weight in weights.items()}
-        engine.method.zero_grad()
+        engine.network.zero_grad()
         losses = trained(engine, seen, settings)
-        outputs = probed(engine, PROBES[method], unseen)
+        outputs = outputs_of(engine, PROBES[method], unseen)
         numbers = {name: values for name, values in outputs.items() if values.dtype.kind == "f"}
         # A gradient that is zero but for rounding, as a key's bias has, makes Adam step at random.
         real = [n for n, g in gradients.items() if g is not None and g.abs().max() > 1e-4]
@@ -58,7 +58,7 @@ def test_fast_and_stock_agree(tiny, family, method, monkeypatch):
 
 
 def test_other_architectures_take_the_stock_path(tiny):
-    assert not engine_for(recipe_for("finetune", tiny("electra"))).method.fast
+    assert not engine_for(config_for("finetune", tiny("electra"))).method.fast
 
 
 def test_dropout_has_the_right_rate_and_mean():
@@ -73,11 +73,11 @@ def test_dropout_has_the_right_rate_and_mean():
 def test_dropout_disturbs_the_output_as_much_as_in_the_stock_model(tiny, family):
     spreads = []
     for fast in (True, False):
-        engine = engine_for(recipe_for("finetune", tiny(family, initializer_range=0.3)))
-        engine.method.train().allow_fast = fast
+        engine = engine_for(config_for("finetune", tiny(family, initializer_range=0.3)))
+        engine.network.train().allow_fast = fast
         batch = engine.batch(encoded(engine, REVIEWS.take([0, 1] * 600)), range(1200))
         with torch.no_grad():
-            spreads.append(engine.method.logits_and_features(batch)[1][::2].var(0).mean().item())
+            spreads.append(engine.network.logits_and_features(batch)[1][::2].var(0).mean().item())
     assert spreads[0] == pytest.approx(spreads[1], rel=0.06)
 
 

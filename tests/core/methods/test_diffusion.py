@@ -8,10 +8,10 @@ from oodsweep.core.errors import InputError
 from oodsweep.core.fast_paths import vocabulary
 from oodsweep.core.methods.diffusion.process import Process, sinusoid
 from oodsweep.core.metrics.detection import auroc
-from oodsweep.core.model_config import Probe
+from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.models import resolve_model
 from support.models import BERT_TINY, VOCABULARY
-from support.networks import encoded, engine_for, examples_of, fitted, probed, recipe_for
+from support.networks import config_for, encoded, engine_for, examples_of, fitted, outputs_of
 from support.texts import WEATHER, prose, reviews
 
 pytestmark = pytest.mark.slow
@@ -60,20 +60,20 @@ class TestProcess:
 
 @pytest.mark.parametrize(("family", "noise"), PLACEMENTS)
 def test_each_backbone_trains_and_detects(tiny, family, noise):
-    engine, losses = fitted(recipe_for("diffusion", tiny(family), noise=noise), TRAIN, 30)
+    engine, losses = fitted(config_for("diffusion", tiny(family), noise=noise), TRAIN, 30)
     assert np.mean(losses[-5:]) < 0.9 * np.mean(losses[:5])
-    probe = Probe(name="reconstruction", t=300)
-    inside, outside = (probed(engine, probe, examples) for examples in (TEST, OOD))
+    spec = OutputSpec(name="reconstruction", t=300)
+    inside, outside = (outputs_of(engine, spec, examples) for examples in (TEST, OOD))
     assert auroc(inside["mse"] + inside["ce"], outside["mse"] + outside["ce"]) > 90
-    alone = probed(engine, probe, TEST, budget=1)
+    alone = outputs_of(engine, spec, TEST, budget=1)
     assert alone["ce"] == pytest.approx(inside["ce"], rel=1e-4)
     assert alone["mse"] == pytest.approx(inside["mse"], rel=1e-4)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_backbone_and_head_reproduce_the_stock_logits(tiny, family):
-    engine = engine_for(recipe_for("diffusion", tiny(family)))
-    method, batch = engine.method.eval(), engine.batch(encoded(engine, TEST), range(30))
+    engine = engine_for(config_for("diffusion", tiny(family)))
+    method, batch = engine.network.eval(), engine.batch(encoded(engine, TEST), range(30))
     inputs = {"input_ids": batch.ids, "attention_mask": batch.mask.long()}
     if family in ("bart", "t5"):
         inputs |= {"decoder_input_ids": batch.ids, "decoder_attention_mask": batch.mask.long()}
@@ -85,19 +85,19 @@ def test_backbone_and_head_reproduce_the_stock_logits(tiny, family):
 
 @pytest.mark.parametrize(("family", "noise"), PLACEMENTS)
 def test_no_clean_token_reaches_the_network(tiny, family, noise):
-    """When the signal is all gone, any two texts of one length give the same estimate."""
-    engine = engine_for(recipe_for("diffusion", tiny(family), noise=noise, beta=(0.5, 0.9)))
+    """When the scorer is all gone, any two texts of one length give the same estimate."""
+    engine = engine_for(config_for("diffusion", tiny(family), noise=noise, beta=(0.5, 0.9)))
     texts = examples_of([{"text": "a great film"}, {"text": "cold north wind"}])
     batch = engine.batch(encoded(engine, texts), [7, 7])
-    first, second = engine.method.eval().reconstruct(batch, [1000, 1000])[1].hidden.chunk(2)
+    first, second = engine.network.eval().reconstruct(batch, [1000, 1000])[1].hidden.chunk(2)
     assert torch.allclose(first, second, atol=1e-5)
-    first, second = engine.method.reconstruct(batch, [1, 1])[1].hidden.chunk(2)
+    first, second = engine.network.reconstruct(batch, [1, 1])[1].hidden.chunk(2)
     assert not torch.allclose(first, second, atol=1e-3)
 
 
 def test_word_loss_follows_the_equations(tiny):
-    engine = engine_for(recipe_for("diffusion", tiny("bert")))
-    method, model = engine.method.eval(), engine.method.model
+    engine = engine_for(config_for("diffusion", tiny("bert")))
+    method, model = engine.network.eval(), engine.network.model
     batch = engine.batch(encoded(engine, TEST.take([0])), [11])
     noise, jitter = method._noise(batch, [400], 0)
     table = model.bert.embeddings.word_embeddings.weight
@@ -106,7 +106,7 @@ def test_word_loss_follows_the_equations(tiny):
     xt = kept.sqrt() * x0 + (1 - kept).sqrt() * noise
     block = model.bert.embeddings(inputs_embeds=xt * table.std())
     estimate = model.bert.encoder(block + sinusoid(torch.tensor([400]), 32)).last_hidden_state
-    outputs = method(batch, Probe(name="reconstruction", t=400))
+    outputs = method(batch, OutputSpec(name="reconstruction", t=400))
     cross_entropy = torch.nn.functional.cross_entropy(model.cls(estimate)[0], batch.ids[0])
     assert outputs["mse"].item() == pytest.approx((estimate - x0).square().mean().item(), rel=1e-4)
     assert outputs["ce"].item() == pytest.approx(cross_entropy.item(), rel=1e-4)
@@ -132,9 +132,9 @@ def test_chunked_loss_has_the_plain_value_and_gradients(monkeypatch, with_bias):
 
 
 def test_noise_depends_on_seed_t_and_draws(tiny):
-    def loss(seed=0, **probe):
-        engine = engine_for(recipe_for("diffusion", tiny(), seed=seed))
-        return probed(engine, Probe(name="reconstruction", **probe), TEST)["mse"]
+    def loss(seed=0, **spec):
+        engine = engine_for(config_for("diffusion", tiny(), seed=seed))
+        return outputs_of(engine, OutputSpec(name="reconstruction", **spec), TEST)["mse"]
 
     assert np.array_equal(loss(t=500), loss(t=500))
     for other in (loss(seed=1, t=500), loss(t=501), loss(t=500, draws=2)):
@@ -142,13 +142,15 @@ def test_noise_depends_on_seed_t_and_draws(tiny):
 
 
 def test_restoration_and_generation_after_training(tiny):
-    engine, _ = fitted(recipe_for("diffusion", BERT_TINY), TRAIN, 60, 2e-3)
-    restored = probed(engine, Probe(name="restoration", t=1), TEST)
+    engine, _ = fitted(config_for("diffusion", BERT_TINY), TRAIN, 60, 2e-3)
+    restored = outputs_of(engine, OutputSpec(name="restoration", t=1), TEST)
     assert [" ".join(tokens) for tokens in restored["token"]] == TEST.text
     assert np.mean(np.concatenate(restored["token"]) == np.concatenate(restored["restored"])) > 0.9
 
-    probe = Probe(name="generation", judge=resolve_model(tiny("gpt2")), samples=6, reverse_steps=10)
-    generated = probed(engine, probe, TEST)
+    spec = OutputSpec(
+        name="generation", judge=resolve_model(tiny("gpt2")), samples=6, reverse_steps=10
+    )
+    generated = outputs_of(engine, spec, TEST)
     words = " ".join(generated["text"]).split()
     assert len(generated["text"]) == 6
     assert np.isin(words, " ".join(TRAIN.text).split()).mean() > 0.9
@@ -169,4 +171,4 @@ def test_restoration_and_generation_after_training(tiny):
 )
 def test_unsupported_backbones_are_refused(tiny, family, noise, message):
     with pytest.raises(InputError, match=message):
-        engine_for(recipe_for("diffusion", tiny(family), noise=noise))
+        engine_for(config_for("diffusion", tiny(family), noise=noise))

@@ -6,7 +6,7 @@ from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
 from oodsweep.core.methods.prompt.templates import BUILT_IN, Prompt, fill, word_ids
 from oodsweep.core.models import load_tokenizer, resolve_model
-from support.networks import engine_for, probed, recipe_for
+from support.networks import config_for, engine_for, outputs_of
 
 TEXTS = Examples(text=["a fine film", "the plot was really very dull"])
 
@@ -40,15 +40,15 @@ def test_a_mask_in_the_users_text_stays_text(tiny):
     ("family", "text", "place"), [("bert", "{} it was [MASK] .", -3), ("gpt2", "{} it was", -1)]
 )
 def test_zero_shot_logits_are_the_stock_models(tiny, family, text, place):
-    engine = engine_for(recipe_for("zero_shot", tiny(family)))
-    tokenizer, model = engine.method.tokenizer, engine.method.model.eval()
+    engine = engine_for(config_for("zero_shot", tiny(family)))
+    tokenizer, model = engine.network.tokenizer, engine.network.model.eval()
     words = tokenizer.convert_tokens_to_ids(["terrible", "great"])
     expected = []
     for sentence in TEXTS.text:
         inputs = tokenizer(text.format(sentence), return_tensors="pt", split_special_tokens=False)
         with torch.no_grad():
             expected.append(model(**inputs).logits[0, place, words].numpy())
-    assert probed(engine, "prediction", TEXTS)["logits"] == pytest.approx(
+    assert outputs_of(engine, "prediction", TEXTS)["logits"] == pytest.approx(
         np.array(expected), abs=1e-5
     )
 
@@ -84,7 +84,7 @@ def test_pieces_tokenise_like_the_whole_under_byte_pair_encoding():
 )
 def test_unworkable_prompts_are_refused(tiny, method, family, options, message):
     with pytest.raises(InputError, match=message):
-        engine_for(recipe_for(method, tiny(family), **options))
+        engine_for(config_for(method, tiny(family), **options))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import torch
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.metrics.tasks import task_scores
-from support.networks import encoded, engine_for, fitted, probed, recipe_for
+from support.networks import config_for, encoded, engine_for, fitted, outputs_of
 from support.texts import FILLER, GOOD
 
 
@@ -26,7 +26,7 @@ def with_perfect_logits(engine):
         result[rows, batch.tensor("start"), 0] = result[rows, batch.tensor("end"), 1] = 10
         return result
 
-    engine.method.logits = logits
+    engine.network.logits = logits
     return engine
 
 
@@ -35,18 +35,18 @@ def with_perfect_logits(engine):
 def test_gold_span_comes_back_intact_from_any_window(tiny, family, before):
     context = "Thé\r\n" * before + "Lovely CAFÉ\r\nfilms" + " and ñ" * 15
     examples = questions([context], ["Lovely CAFÉ\r\nfilms"])
-    engine = with_perfect_logits(engine_for(recipe_for("span", tiny(family), max_length=24)))
-    assert list(probed(engine, "prediction", examples)["prediction"]) == examples.answers[0]
+    engine = with_perfect_logits(engine_for(config_for("span", tiny(family), max_length=24)))
+    assert list(outputs_of(engine, "prediction", examples)["prediction"]) == examples.answers[0]
 
 
 def test_windows_cover_the_context_and_keep_to_max_length(tiny):
     examples = questions(["the " * 70 + "film"], ["film"], question="who " * 40)
-    engine = engine_for(recipe_for("span", tiny(), max_length=24))
+    engine = engine_for(config_for("span", tiny(), max_length=24))
     rows = encoded(engine, examples)
     assert max(map(len, rows["input_ids"])) == 24
     assert set(np.concatenate(rows["char_starts"])) == set(range(0, 284, 4))
     assert [start > 0 for start in rows["start"]] == [False] * (len(rows["start"]) - 1) + [True]
-    tokens = engine.method.tokenizer.convert_ids_to_tokens(rows["input_ids"][-1].tolist())
+    tokens = engine.network.tokenizer.convert_ids_to_tokens(rows["input_ids"][-1].tolist())
     assert tokens[:10] == ["[CLS]", *["who"] * 8, "[SEP]"]
     assert tokens[rows["start"][-1] :] == ["film", "[SEP]"]
 
@@ -56,8 +56,8 @@ def test_a_model_learns_to_answer_whatever_the_padding(tiny):
     answers = rng.choices(GOOD, k=120)
     filler = lambda: " ".join(rng.choices(FILLER, k=rng.randint(1, 20)))  # noqa: E731
     examples = questions([f"{filler()} {answer} {filler()}" for answer in answers], answers)
-    engine, _ = fitted(recipe_for("span", tiny()), examples.take(range(90)), 60)
+    engine, _ = fitted(config_for("span", tiny()), examples.take(range(90)), 60)
     test = examples.take(range(90, 120))
-    assert task_scores(list(probed(engine, "prediction", test)["prediction"]), test)["f1"] > 90
-    alone, together = (probed(engine, "loss", test, budget)["loss"] for budget in (1, 2048))
+    assert task_scores(list(outputs_of(engine, "prediction", test)["prediction"]), test)["f1"] > 90
+    alone, together = (outputs_of(engine, "loss", test, budget)["loss"] for budget in (1, 2048))
     assert alone == pytest.approx(together, abs=1e-4)

@@ -12,8 +12,9 @@ import torch
 from oodsweep.core.models import resolve_model
 from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine
+from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.memory import training_bytes
-from oodsweep.core.training.settings import EngineSettings, TrainSettings
+from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.training.sharded import listen
 from support.sharded_ranks import fit
 

@@ -8,7 +8,7 @@ from oodsweep.core.batches import by_length
 from oodsweep.core.methods.contrastive.network import margin_losses, supervised_losses
 from oodsweep.core.training.loop import DivergedError, train
 from oodsweep.core.training.settings import TrainSettings
-from support.networks import engine_for, examples_of, fitted, probed, recipe_for, trained
+from support.networks import config_for, engine_for, examples_of, fitted, outputs_of, trained
 from support.texts import reviews
 
 pytestmark = pytest.mark.slow
@@ -17,8 +17,8 @@ TRAIN, TEST = examples_of(reviews(400, 0)), examples_of(reviews(30, 1))
 
 
 def test_loop_equals_a_stock_pytorch_loop(tiny):
-    engine = engine_for(recipe_for("finetune", tiny(dropout=False)))
-    stock, examples = copy.deepcopy(engine.method.model).train(), TRAIN.take(range(190, 210))
+    engine = engine_for(config_for("finetune", tiny(dropout=False)))
+    stock, examples = copy.deepcopy(engine.network.model).train(), TRAIN.take(range(190, 210))
     settings = TrainSettings(
         steps=5, batch_size=20, learning_rate=1e-3, weight_decay=0.1, max_grad_norm=0.05
     )
@@ -35,7 +35,7 @@ def test_loop_equals_a_stock_pytorch_loop(tiny):
     ]
     optimizer = torch.optim.AdamW(groups, lr=1e-3)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, total_iters=5)
-    inputs = engine.method.tokenizer(examples.text, padding=True, return_tensors="pt")
+    inputs = engine.network.tokenizer(examples.text, padding=True, return_tensors="pt")
     labels = torch.tensor([label == "positive" for label in examples.label]).long()
     for loss in ours:
         expected = stock(**inputs, labels=labels).loss
@@ -56,16 +56,18 @@ def test_loop_equals_a_stock_pytorch_loop(tiny):
     ],
 )
 def test_classifiers_learn(tiny, method, family):
-    engine, _ = fitted(recipe_for(method, tiny(family, initializer_range=0.06)), TRAIN, 150, 5e-3)
-    assert np.mean(probed(engine, "prediction", TEST)["prediction"] == np.array(TEST.label)) > 0.85
+    engine, _ = fitted(config_for(method, tiny(family, initializer_range=0.06)), TRAIN, 150, 5e-3)
+    assert (
+        np.mean(outputs_of(engine, "prediction", TEST)["prediction"] == np.array(TEST.label)) > 0.85
+    )
 
 
 @pytest.mark.parametrize("method", ["finetune", "diffusion", "mlm"])
 def test_a_training_is_repeatable_whatever_ran_before(tiny, method):
-    first, losses = fitted(recipe_for(method, tiny()), TRAIN, 4)
-    fitted(recipe_for(method, tiny(), seed=5), TEST, 2)
+    first, losses = fitted(config_for(method, tiny()), TRAIN, 4)
+    fitted(config_for(method, tiny(), seed=5), TEST, 2)
     torch.rand(3)
-    second, again = fitted(recipe_for(method, tiny()), TRAIN, 4)
+    second, again = fitted(config_for(method, tiny()), TRAIN, 4)
     assert losses == again
     torch.testing.assert_close(first.weights(), second.weights(), atol=0, rtol=0)
 
@@ -90,7 +92,7 @@ def test_an_epoch_sees_every_row_once_in_a_new_order():
 
 def test_divergence_is_an_error(tiny):
     with pytest.raises(DivergedError, match="loss became nan at step"):
-        fitted(recipe_for("finetune", tiny()), TRAIN, 10, learning_rate=1e30)
+        fitted(config_for("finetune", tiny()), TRAIN, 10, learning_rate=1e30)
 
 
 @pytest.mark.parametrize(
@@ -125,12 +127,12 @@ def test_supervised_contrastive_loss_by_hand():
 
 def test_masked_loss_masks_every_word_once(tiny):
     """With no more words than draws, each is masked alone, which is easy to compute directly."""
-    engine = engine_for(recipe_for("mlm", tiny()))
-    model, tokenizer = engine.method.model.eval(), engine.method.tokenizer
+    engine = engine_for(config_for("mlm", tiny()))
+    model, tokenizer = engine.network.model.eval(), engine.network.tokenizer
     ids = torch.tensor(tokenizer("the film was great")["input_ids"])
     losses = []
     for place in range(1, 5):
         masked = ids.clone().index_fill(0, torch.tensor(place), tokenizer.mask_token_id)
         losses.append(-model(masked[None]).logits[0, place].log_softmax(-1)[ids[place]].item())
-    found = probed(engine, "masked_loss", examples_of([{"text": "the film was great"}]))
+    found = outputs_of(engine, "masked_loss", examples_of([{"text": "the film was great"}]))
     assert found["loss"] == pytest.approx([np.mean(losses)], rel=1e-5)

@@ -28,7 +28,7 @@ def unpacked(study, folder):
 
 def work_of(study):
     plan = make_plan(study)
-    splits = {name: rows.digest for name, rows in plan.corpus.splits.items()}
+    splits = {name: rows.digest for name, rows in plan.datasets.splits.items()}
     return splits, [(cell.record.name, cell.settings, cell.resources) for cell in plan.cells]
 
 

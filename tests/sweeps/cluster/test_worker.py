@@ -22,9 +22,9 @@ def test_memory_and_disk_stay_flat_over_many_trials(tiny, tmp_path, monkeypatch,
     study = make(tmp_path, tiny(), sizes=[16], search=search)
     store, build, weights, found = Store(tmp_path / "out/store"), worker.build, [], []
 
-    def watched(recipe):
+    def watched(config):
         found.append((sum(ref() is not None for ref in weights), len(store.sizes("weights"))))
-        method = build(recipe)
+        method = build(config)
         weights.extend(map(weakref.ref, method.parameters()))
         return method
 

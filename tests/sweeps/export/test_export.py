@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from oodsweep.analysis.run import Run
-from oodsweep.core.calibration import Signals, calibrate
+from oodsweep.core.calibration import StoredScores, calibrate
 from oodsweep.core.detectors import DETECTORS
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.export.predictor import Predictor
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.slow
 def stored_scores(run, detector, split):
     everything = calibrate(run.manifest, run.store)
     chosen = next(each for each in everything if each.selected and each.detector == detector)
-    return chosen.scores(Signals(run.manifest, run.store), split), chosen.threshold
+    return chosen.scores(StoredScores(run.manifest, run.store), split), chosen.threshold
 
 
 def stored_predictions(run, method, split, size):
@@ -69,7 +69,7 @@ def test_an_export_outlives_its_run_and_its_pretrained_model(tiny, tmp_path, fam
 
 def test_diffusion_keeps_the_pretrained_scale(detection, tiny, tmp_path):
     export(detection.folder, tmp_path, detector="diffusion")
-    method = Predictor(tmp_path).networks[0].engine.method
+    method = Predictor(tmp_path).networks[0].engine.network
     pretrained = transformers.AutoModel.from_pretrained(tiny()).get_input_embeddings()
     assert method.scale == float(pretrained.weight.detach().std())
     assert method.scale != float(method.model.get_input_embeddings().weight.detach().std())
@@ -158,7 +158,7 @@ def test_the_default_detector_is_chosen_without_test_scores(detection, tmp_path)
     from oodsweep.sweeps.export.choice import Wanted, choose_detector
 
     run = Run(shutil.copytree(detection.folder, tmp_path / "run"))
-    for files in (files for cell in run.done for files in cell.signals.values()):
+    for files in (files for cell in run.done for files in cell.scorers.values()):
         run.store.delete(files["films/test"])
         run.store.delete(files["weather/test"])
     chosen, _ = choose_detector(run, Wanted())
@@ -217,8 +217,8 @@ def test_what_would_give_other_scores_is_not_exported(tiny, tmp_path):
     [
         (lambda record: record.update(format=2, new="key"), "format 2.*Upgrade"),
         (lambda record: record.pop("kind"), "damaged"),
-        (lambda record: record["terms"][0].update(version=0), "version 0 of the signal"),
-        (lambda record: record["terms"][0].update(kind="Novel"), "no signal 'Novel'"),
+        (lambda record: record["terms"][0].update(version=0), "version 0 of the scorer"),
+        (lambda record: record["terms"][0].update(kind="Novel"), "no scorer 'Novel'"),
         (
             lambda record: record["files"].update(dict.fromkeys(record["files"], "0")),
             "not the file",

@@ -34,8 +34,8 @@ class FillingUp(Inline):
 
 
 def test_a_full_disk_is_reported_and_leaves_nothing_half_done(reference, tmp_path):
-    ledger = r"Could not use the Optuna database .*optuna\.db: .*Is its disk full\?"
-    with pytest.raises(OodsweepError, match=ledger), files_up_to(30_000):
+    refusal = r"Could not use the Optuna database .*optuna\.db: .*Is its disk full\?"
+    with pytest.raises(OodsweepError, match=refusal), files_up_to(30_000):
         Inline().run(reference.study, tmp_path)
 
     inline = FillingUp()
@@ -46,7 +46,7 @@ def test_a_full_disk_is_reported_and_leaves_nothing_half_done(reference, tmp_pat
     assert count_trials(tmp_path, "failed") == 0
 
     inline.size, inline.driver_only = 1, True
-    with pytest.raises(OodsweepError, match=ledger):
+    with pytest.raises(OodsweepError, match=refusal):
         inline.run(reference.study, tmp_path)
 
     assert Inline().run(reference.study, tmp_path).complete

@@ -114,7 +114,7 @@ def test_a_trial_that_gets_further_each_time_survives_many_workers(
         def _execute(self, sweep, tick, address):
             for crash in range(1, MAX_CRASHES + 1):
                 job = sweep.next_job()
-                sweep.flights[job.key].progress = crash * headway
+                sweep.running[job.key].progress = crash * headway
                 sweep.crash(job.key, "Its node was reclaimed.")
             super()._execute(sweep, tick, address)
 

@@ -30,7 +30,7 @@ def study(model, tmp_path):
     return efficiency_study(tmp_path, model)
 
 
-def ledgers(out):
+def optuna_studies(out):
     url = f"sqlite:///{out}/optuna.db"
     return [optuna.load_study(study_name=c.name, storage=url) for c in Manifest.load(out).cells]
 
@@ -50,7 +50,7 @@ def test_a_sweep_picks_the_best_on_dev_and_keeps_only_its_weights(study, tmp_pat
         [size, trial, rate] for size in (16, 64) for trial, rate in enumerate([1e-5, 3e-3])
     ]
     assert best["dev_score"].tolist() == trials.groupby("size")["dev_score"].max().tolist()
-    assert [s.best_value for s in ledgers(out)] == best["dev_score"].tolist()
+    assert [s.best_value for s in optuna_studies(out)] == best["dev_score"].tolist()
     assert list(results.tables["robustness"]["ood"]) == ["gadgets"] * 2
     assert len(Store(out / "store").sizes("weights")) == 2
     assert "small" in results.report.read_text("utf-8")
@@ -88,8 +88,8 @@ def test_results_do_not_depend_on_order_slots_or_interruptions(model, tmp_path):
     last.run(study, tmp_path / "cut")
     assert sorted(j.key for j in done + last.trainings) == sorted(j.key for j in clean.trainings)
     assert_same_tables(tmp_path / "cut", tmp_path / "clean")
-    for ledger in ledgers(tmp_path / "cut"):
-        assert [trial.state.is_finished() for trial in ledger.trials] == [True] * 6
+    for recorded in optuna_studies(tmp_path / "cut"):
+        assert [trial.state.is_finished() for trial in recorded.trials] == [True] * 6
 
 
 def test_a_larger_budget_continues_and_a_smaller_one_hides(model, tmp_path):
@@ -101,7 +101,7 @@ def test_a_larger_budget_continues_and_a_smaller_one_hides(model, tmp_path):
     first = table(out, "trials")
     more.run(study, out, overrides={"search.trials": 5})
     assert len(more.trainings) == 2
-    assert len({trial.params["learning_rate"] for trial in ledgers(out)[0].trials}) == 5
+    assert len({trial.params["learning_rate"] for trial in optuna_studies(out)[0].trials}) == 5
     fewer.run(study, out)
     assert_frame_equal(table(out, "trials"), first)
 
@@ -134,14 +134,14 @@ def test_keys_hold_content_and_no_paths(model, study, tmp_path):
 def test_enqueued_trials_run_even_outside_the_grid(study, tmp_path):
     out, again, nothing = tmp_path / "out", Inline(), Inline()
     Inline().run(study, out)
-    ledger = ledgers(out)[0]
-    ledger.enqueue_trial({"learning_rate": 7e-3, "batch_size": 4})
-    ledger.enqueue_trial({"learning_rat": 1e-3})
+    recorded = optuna_studies(out)[0]
+    recorded.enqueue_trial({"learning_rate": 7e-3, "batch_size": 4})
+    recorded.enqueue_trial({"learning_rat": 1e-3})
     results = again.run(study, out)
     [job] = again.trainings
     assert (job.trial.settings.learning_rate, job.trial.settings.batch_size) == (7e-3, 4)
-    assert [trial.state.name for trial in ledger.trials[2:]] == ["COMPLETE", "FAIL"]
-    assert ledger.trials[2].params == {"learning_rate": 7e-3, "batch_size": 4}
+    assert [trial.state.name for trial in recorded.trials[2:]] == ["COMPLETE", "FAIL"]
+    assert recorded.trials[2].params == {"learning_rate": 7e-3, "batch_size": 4}
     assert any("Did you mean 'learning_rate'" in warning for warning in results.warnings)
     nothing.run(study, out)
     assert not nothing.jobs

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from oodsweep.sweeps.tracking import ui
-from oodsweep.sweeps.tracking.sync import Mirror
+from oodsweep.sweeps.tracking.sync import MlflowSync
 from support.browser import needs_chromium, rendered
 from support.studies import COMMAND
 
@@ -28,7 +28,7 @@ def get(url, body=None):
 def served(efficiency, tmp_path_factory):
     """`oodsweep ui` on a run folder that was moved after MLflow's database was written."""
     first = shutil.copytree(efficiency.folder, tmp_path_factory.mktemp("ui") / "first")
-    assert Mirror(first, efficiency.manifest.name, efficiency.store).finish() is None
+    assert MlflowSync(first, efficiency.manifest.name, efficiency.store).finish() is None
     folder = first.rename(first.with_name("moved run"))
     arguments = [*COMMAND, "ui", folder, "--port", "0", "--no-browser"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
@@ -67,10 +67,10 @@ def test_mlflow_opens_on_the_runs_in_a_browser(served, efficiency, tmp_path):
         assert cell.title in page
 
 
-def test_a_deleted_mirror_is_rebuilt(efficiency, tmp_path):
+def test_a_deleted_mlflow_database_is_rebuilt(efficiency, tmp_path):
     folder = shutil.copytree(efficiency.folder, tmp_path / "run")
     assert not (folder / "mlflow.db").exists()
-    assert ui.prepare_mirror(folder, efficiency.manifest) == 1
+    assert ui.prepare_database(folder, efficiency.manifest) == 1
     assert len(list(folder.glob("mlflow-artifacts/*/*/report.html"))) == len(efficiency.done)
 
 

@@ -1,0 +1,3 @@
+from oodsweep.sweeps.cli import main
+
+main()
