@@ -33,11 +33,25 @@ class Section:
     items: list[Table | Plot] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Summary:
+    """The page's first screen: a few short sentences in each part, about 120 words in all."""
+
+    answer: list[str] = field(default_factory=list)
+    certainty: list[str] = field(default_factory=list)
+    """How sure the answer is: what its intervals allow for, and the strongest reason for doubt."""
+    next_steps: list[str] = field(default_factory=list)
+    figure: str | None = None
+    """The name of one `Plot` of the sections, which is shown here in its stead."""
+
+
 @dataclass
 class Content:
+    summary: Summary = field(default_factory=Summary)
     findings: list[str] = field(default_factory=list)
-    """Plain sentences that lead the report."""
+    """Every result, in plain sentences."""
     sections: list[Section] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    """One for each kind of doubt, naming all the places where it applies."""
     headline: pd.DataFrame = field(default_factory=pd.DataFrame)
     """A small table of the best models, ready to print, for the terminal's closing summary."""
