@@ -13,7 +13,7 @@ from oodsweep.core.data.spec import DataSpec
 def without_placeholders(examples: Examples, spec: DataSpec, diagnostics: Diagnostics) -> Examples:
     """Takes away the labels that stand for "no label", and warns of doubtful ones."""
     counts = Counter(label for label in examples.label or () if label)
-    confirmed = {*(spec.labels or ()), *(spec.hold_out or ())}
+    confirmed = {*(spec.labels or ()), *spec.held_labels}
     marks = [
         label
         for label in sorted(counts.keys() & {"-", "-1", *MISSING_VALUES} - confirmed)

@@ -39,6 +39,23 @@ def subsample(examples: Examples, size: int, seed: int) -> Examples:
     return examples.take(sorted(sorted(due, key=due.__getitem__)[:size]))
 
 
+def subsample_shots(examples: Examples, shots: int, seed: int) -> Examples:
+    """So many examples of each class, in file order; a smaller class gives all that it has.
+
+    The sample holds every smaller one of the same seed. Rows without a label are left out.
+    """
+    if not any(examples.label or ()):
+        raise InputError("`shots` counts examples a class, and these have no labels. Use `sizes`.")
+    labels = examples.label or []
+    seen: Counter[str | None] = Counter()
+    chosen = []
+    for row in shuffled(len(examples), f"subsample {seed}"):
+        seen[labels[row]] += 1
+        if labels[row] is not None and seen[labels[row]] <= shots:
+            chosen.append(row)
+    return examples.take(sorted(chosen))
+
+
 def limited(examples: Examples, limit: int) -> Examples:
     """A simple random sample, in file order."""
     return examples.take(sorted(shuffled(len(examples), f"limit {DATA_SEED}")[:limit]))

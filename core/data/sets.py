@@ -22,7 +22,8 @@ class DataSet:
     splits: dict[str, Examples]
     """`train`, `dev` and `test` as ID; `ood`, or else `test`, as OOD.
 
-    With `hold_out` also `held_out`, and `held_out_dev` if dev has rows with those labels.
+    Where `hold_out` names labels, also `held_out`, and `held_out_dev` if dev has rows with them.
+    Where it gives a share, the splits are whole: `open_set` draws the classes for each seed.
     """
     notes: list[str]
     warnings: list[str]
@@ -45,14 +46,15 @@ def load_set(name: str, spec: DataSpec, *, task: Task, as_id: bool, as_ood: bool
         raise type(error)(f"{name}: {error}") from None
     if len({examples.pair is None for examples in splits.values()}) > 1 and task != "detection":
         raise diagnostics.error("only some splits hold pairs of texts. Set `text` and `pair`.")
-    if as_id and "dev" not in splits:
-        splits["train"], splits["dev"] = split_off(splits["train"])
-        how = "split by context" if task == "qa" else "stratified, with equal texts on one side"
-        diagnostics.note(
-            f"dev is a seeded tenth of train ({counted(len(splits['dev']), 'row')}), {how}."
-        )
-    if spec.hold_out:
-        splits = _hold_out(splits, spec.hold_out, diagnostics)
+    if as_id:
+        splits = _completed(splits, task, diagnostics)
+    elif "train" in splits:
+        splits = {"test": splits["train"]}
+        diagnostics.note("it has no test split, so all of train stands for it as OOD.")
+    if spec.held_labels:
+        splits = _hold_out(splits, spec.held_labels, diagnostics)
+    elif as_id and spec.held_share and None in (splits["train"].label or ()):
+        diagnostics.warn("rows without a label stay in training, and may be of a held-out class.")
     for split, examples in splits.items():
         splits[split] = _finished(split, examples, spec, diagnostics.about(f"{name} {split}"))
     if as_id and task == "classification" and len(classes := class_names(splits["train"])) < 2:
@@ -63,9 +65,12 @@ def load_set(name: str, spec: DataSpec, *, task: Task, as_id: bool, as_ood: bool
 def _needed(
     readers: Readers, spec: DataSpec, as_id: bool, as_ood: bool, diagnostics: Diagnostics
 ) -> list[str]:
-    needed = ["train", *(["dev"] if "dev" in readers else []), "test"] if as_id else []
+    """A set with `train` alone is divided as ID, and taken whole as OOD."""
+    undivided = "train" in readers and not {"dev", "test"} & set(readers)
+    test = "train" if undivided else "test"
+    needed = ["train", *(["dev"] if "dev" in readers else []), test] if as_id else []
     if as_ood:
-        needed.append("ood" if "ood" in readers else "test")
+        needed.append("ood" if "ood" in readers else test)
     for split in needed:
         if split not in readers:
             on_hub = spec.source and "/" in spec.source and not spec.paths()
@@ -75,6 +80,24 @@ def _needed(
                 f"{listed(readers) or 'no split of a usual name'}. Add {fix}."
             )
     return list(dict.fromkeys(needed))
+
+
+def _completed(
+    splits: dict[str, Examples], task: Task, diagnostics: Diagnostics
+) -> dict[str, Examples]:
+    """With test and dev carved from train, where they are not given."""
+    splits, carved = dict(splits), []
+    for split, share, word in [("test", 0.2, "fifth"), ("dev", 0.1, "tenth")]:
+        if split not in splits:
+            splits["train"], splits[split] = split_off(splits["train"], share)
+            rows = counted(len(splits[split]), "row")
+            carved.append(
+                f"{split} is a seeded {word} of {'the rest' if carved else 'train'} ({rows})"
+            )
+    if carved:
+        how = "split by context" if task == "qa" else "stratified, with equal texts on one side"
+        diagnostics.note(f"{' and '.join(carved)}, {how}.")
+    return splits
 
 
 def _cleaned(examples: Examples, spec: DataSpec, task: Task, diagnostics: Diagnostics) -> Examples:
@@ -93,7 +116,7 @@ def _cleaned(examples: Examples, spec: DataSpec, task: Task, diagnostics: Diagno
             raise diagnostics.error("no row has a label. Give a labelled split in its place.")
         examples = _keep(examples, labelled, "without a label", diagnostics)
     if spec.labels and examples.label is not None:
-        kept = {*spec.labels, *map(label_name, spec.hold_out or ()), None}
+        kept = {*spec.labels, *map(label_name, spec.held_labels), None}
         others = sorted(set(class_names(examples)) - kept)
         why = f"labelled {listed(others)}, which `labels` does not list"
         _check_spelling(spec.labels, class_names(examples), diagnostics)

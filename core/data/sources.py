@@ -15,12 +15,11 @@ from oodsweep.core.data.formats.folders import read_paths
 from oodsweep.core.data.labels import class_names, renamed
 from oodsweep.core.data.names import SPLIT_NAMES, is_number, listed
 from oodsweep.core.data.reading import concatenate, to_examples
-from oodsweep.core.data.spec import DataSpec, Task
+from oodsweep.core.data.spec import DataSpec, Task, looks_like_file
 from oodsweep.core.data.table import RawTable
 from oodsweep.core.errors import UnreachableError, suggest
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_FILE_NAME = re.compile(r".*\.(csv|tsv|txt|jsonl?|gz|xlsx|parquet)", re.IGNORECASE)
 
 Readers = dict[str, Callable[[], Examples]]
 
@@ -73,7 +72,7 @@ def _entry(spec: DataSpec, diagnostics: Diagnostics) -> Entry:
     if source in CATALOGUE:
         return CATALOGUE[source]
     local = "/" in source and Path(source[:255]).exists()
-    if local or _FILE_NAME.fullmatch(source) or source.startswith((".", "/", "~")):
+    if local or looks_like_file(source):
         raise diagnostics.error(f"give a file with its split, as in `{{test: {source}}}`.")
     if not _HUB_ID.fullmatch(source):
         raise diagnostics.error(

@@ -1,9 +1,10 @@
 """One entry of a study's `data`: where a set is, and how to read it."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from oodsweep.core.data.locations import Location
 from oodsweep.core.data.names import label_name
@@ -12,6 +13,13 @@ from oodsweep.core.schema import Schema
 Task = Literal["classification", "qa", "detection"]
 Split = Literal["train", "dev", "test", "ood"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test", "ood")
+_FILE = re.compile(
+    r"[./~].*|.*\.(csv|tsv|txt|jsonl?|ndjson|gz|bz2|xz|xlsx|parquet)(#.*)?", re.IGNORECASE
+)
+
+
+def looks_like_file(name: str) -> bool:
+    return _FILE.fullmatch(name) is not None
 
 
 def _strings(value: Any) -> Any:
@@ -41,8 +49,20 @@ Strings = Annotated[
 Renames = Annotated[dict[str, str], BeforeValidator(_renames), Field(min_length=1)]
 
 
+class DrawnClasses(Schema):
+    """Classes that each seed draws anew to play the unknown."""
+
+    share: float = Field(gt=0, lt=1, description="The share of the classes to draw.")
+
+
+HoldOut = Annotated[
+    Annotated[Strings, Tag("<labels>")] | Annotated[DrawnClasses, Tag("<share>")],
+    Discriminator(lambda x: "<share>" if isinstance(x, dict | DrawnClasses) else "<labels>"),
+]
+
+
 class DataSpec(Schema):
-    """A catalogue name, a hub id, or files by split."""
+    """A catalogue name, a hub id, one file, or files by split."""
 
     source: str | None = Field(
         None, description="A catalogue name or a hub id. Files given beside it replace the hub's."
@@ -56,7 +76,9 @@ class DataSpec(Schema):
     dev: Strings | None = Field(
         None, description="Data for choosing settings. Default: a seeded tenth of `train`."
     )
-    test: Strings | None = Field(None, description="Data for the reported score.")
+    test: Strings | None = Field(
+        None, description="Data for the reported score. Default: a seeded fifth of `train`."
+    )
     ood: Strings | None = Field(
         None, description="What stands for the set when it is used as OOD. Default: `test`."
     )
@@ -71,8 +93,10 @@ class DataSpec(Schema):
         None, description="New names for labels, or a list to keep. Other labels are dropped."
     )
     group: str | None = Field(None, description="A column to break scores down by.")
-    hold_out: Strings | None = Field(
-        None, description="Labels to remove from every split. Their test rows become an OOD set."
+    hold_out: HoldOut | None = Field(
+        None,
+        description="Labels to remove from every split, or `{share: 0.25}` to draw them by the "
+        "seed. Their test rows become an OOD set.",
     )
     limit: int | None = Field(
         None, gt=0, description="The size of a seeded random sample of each evaluation split."
@@ -90,11 +114,23 @@ class DataSpec(Schema):
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, value: Any) -> Any:
-        return {"source": value} if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        return {"train" if looks_like_file(value) else "source": value}
 
     @property
     def holds_out(self) -> bool:
         return self.hold_out is not None
+
+    @property
+    def held_labels(self) -> tuple[str, ...]:
+        """The labels that `hold_out` names."""
+        return self.hold_out if isinstance(self.hold_out, tuple) else ()
+
+    @property
+    def held_share(self) -> float | None:
+        """The share of the classes that each seed holds out, if they are drawn."""
+        return self.hold_out.share if isinstance(self.hold_out, DrawnClasses) else None
 
     def paths(self) -> dict[str, tuple[str, ...]]:
         """The paths and globs of each split that has any."""

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.data.sampling import limited, split_off, subsample
+from oodsweep.core.data.sampling import limited, split_off, subsample, subsample_shots
 from oodsweep.core.errors import InputError
 
 SORTED = Examples([f"{i:03}" for i in range(200)], label=["a"] * 120 + ["b"] * 78 + ["c"] * 2)
@@ -28,6 +28,20 @@ def test_subsamples_have_every_class_in_its_share():
 def test_samples_stay_the_same_between_releases():
     assert subsample(SORTED, 4, seed=0).text == ["004", "018", "175", "199"]
     assert limited(SORTED, 4).text == ["046", "062", "076", "129"]
+
+
+def test_shots_are_nested_and_a_small_class_gives_all_it_has():
+    one, five = (subsample_shots(SORTED, shots, seed=3) for shots in (1, 5))
+    assert one.label == ["a", "b", "c"]
+    assert Counter(five.label) == {"a": 5, "b": 5, "c": 2}
+    assert set(one.text) < set(five.text)
+    assert five.text == sorted(five.text) != subsample_shots(SORTED, 5, seed=4).text
+
+
+def test_shots_need_labels():
+    assert subsample_shots(Examples(["x", "y"], label=[None, "a"]), 3, seed=0).text == ["y"]
+    with pytest.raises(InputError, match="no labels"):
+        subsample_shots(Examples(SORTED.text), 1, seed=0)
 
 
 def test_too_large_a_sample_is_refused():

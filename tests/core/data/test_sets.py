@@ -30,6 +30,30 @@ def test_dev_is_a_stratified_tenth(load, files):
     assert splits == load(files).splits
 
 
+def test_one_file_gives_a_fifth_to_test_and_a_tenth_of_the_rest_to_dev(write, load):
+    write("all.csv", table("all", a=100, b=50))
+    data = load("all.csv")
+    assert {split: Counter(rows.label) for split, rows in data.splits.items()} == {
+        "train": {"a": 72, "b": 36},
+        "dev": {"a": 8, "b": 4},
+        "test": {"a": 20, "b": 10},
+    }
+    assert len({text for rows in data.splits.values() for text in rows.text}) == 150
+    assert "test is a seeded fifth of train (30 rows) and dev is a seeded tenth" in data.notes[1]
+    assert load({"train": "all.csv"}, role="both").splits == data.splits
+    assert len(load("all.csv", role="ood").splits["test"]) == 150
+
+
+def test_a_share_to_hold_out_leaves_the_set_whole(load, files):
+    entry = {**files, "hold_out": {"share": 0.25}}
+    assert load(entry, "detection").splits == load(files, "detection").splits
+    spec = DataSpec.model_validate(entry)
+    assert (spec.holds_out, spec.held_share, spec.held_labels) == (True, 0.25, ())
+    assert DataSpec.model_validate(spec.model_dump(mode="json")) == spec
+    with pytest.raises(ValidationError, match="less than 1"):
+        DataSpec.model_validate({"hold_out": {"share": 25}})
+
+
 def test_limit_samples_evaluation_splits_from_all_over(load, files):
     splits = load({**files, "limit": 9}).splits
     assert {split: len(rows) for split, rows in splits.items()} == {
@@ -121,7 +145,7 @@ def test_groups(write, load):
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        ({"train": "train.csv"}, "needs a test split.*`test: PATH`"),
+        ({"train": "train.csv", "dev": "test.csv"}, "needs a test split.*`test: PATH`"),
         ({"test": "test.csv"}, "needs a train split"),
         ({"train": "gone.csv", "test": "test.csv"}, "^mine: No file matches"),
         ({"train": "train.csv", "test": "plain.txt"}, "no labels.*Set `label`"),
@@ -133,7 +157,7 @@ def test_groups(write, load):
         ({"train": "train.csv", "test": "test.csv#dev"}, "no part 'dev'"),
         ({"train": "train.csv", "test": "test.csv", "config": "x"}, "are for a hub id"),
         ("sst-2", "Did you mean 'sst2'"),
-        ("data/train.csv", r"\{test: data/train.csv\}"),
+        ({"source": "data/train.csv"}, r"\{test: data/train.csv\}"),
         ({}, "give files"),
     ],
 )
