@@ -1,11 +1,14 @@
 """What the commands that analyse one or several run folders have in common."""
 
 import argparse
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from oodsweep.analysis.merging import merge_warnings
+from oodsweep.analysis.prose import wrapped
 from oodsweep.core.errors import InputError, OodsweepError
 
 if TYPE_CHECKING:
@@ -56,7 +59,7 @@ def write_sections(out: Path, sections: Iterable["Section"], name: str) -> None:
         raise InputError(
             f"{out} is a run folder, whose own tables would be replaced. Choose another --out."
         )
-    write_files(out, render(sections), f".{name}-files.json")
+    warn(write_files(out, render(sections), f".{name}-files.json"))
     show(f"\nWritten to {out}")
 
 
@@ -65,8 +68,10 @@ def show(text: str) -> None:
 
 
 def warn(warnings: Iterable[str]) -> None:
-    for warning in dict.fromkeys(warnings):
-        print(f"Warning: {_harmless(warning)}", file=sys.stderr)
+    for warning in merge_warnings(warnings):
+        text = f"Warning: {_harmless(warning)}"
+        width = shutil.get_terminal_size().columns
+        print(wrapped(text, width) if sys.stderr.isatty() else text, file=sys.stderr)
 
 
 def _harmless(text: str) -> str:

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+from rich.cells import cell_len
 
+from oodsweep.analysis.fonts import spelled
 from oodsweep.analysis.style import new_figure
 
 # In inches, at the legend's font size.
@@ -18,8 +20,11 @@ def figure_with_legend(
 ) -> Figure:
     """A figure that is taller than `height` by what its legend needs."""
     room = int((width - _HANDLE) / _CHARACTER) - 6
-    labels = [textwrap.wrap(name, room) or [""] for name, _ in entries]
-    widest = max(len(line) for label in labels for line in label)
+    labels = [
+        textwrap.wrap(name, max(1, room * len(name) // max(1, _width(name)))) or [""]
+        for name, _ in entries
+    ]
+    widest = max(_width(line) for label in labels for line in label)
     columns = max(1, min(len(labels), int(width / (widest * _CHARACTER + _HANDLE))))
     lines = math.ceil(sum(map(len, labels)) / columns)
     figure = new_figure(width, height + _LINE * lines + 0.1)
@@ -31,3 +36,7 @@ def figure_with_legend(
         columnspacing=1.2,
     )
     return figure
+
+
+def _width(text: str) -> int:
+    return cell_len(spelled(text))

@@ -1,6 +1,9 @@
 """Pieces of English sentences."""
 
+import re
 from collections.abc import Iterable
+
+from rich.cells import cell_len
 
 
 def counted(number: int, noun: str) -> str:
@@ -14,3 +17,17 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)
+
+
+def wrapped(text: str, width: int) -> str:
+    """Broken at spaces only, and never within `code`. A wide character counts twice."""
+    lines = []
+    for paragraph in text.split("\n"):
+        line = ""
+        for word in re.findall(r" *(?:`[^`]*`|[^ ])+", paragraph):
+            if line and cell_len(line + word) > width:
+                lines.append(line)
+                line, word = "", word.lstrip(" ")
+            line += word
+        lines.append(line)
+    return "\n".join(lines)

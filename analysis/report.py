@@ -1,36 +1,63 @@
 """A run's tables, figures and `report.html`, from its manifest and stored outputs alone."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from oodsweep.analysis.content import Content
+from oodsweep.analysis.content import Content, Summary
 from oodsweep.analysis.efficiency.content import efficiency_content
 from oodsweep.analysis.efficiency.pool import pool_runs
+from oodsweep.analysis.fonts import spelled
+from oodsweep.analysis.prose import listed
 from oodsweep.analysis.render.files import render, write_files
+from oodsweep.analysis.render.index import REPORT_FILE, REPORT_INDEX
 from oodsweep.analysis.render.page import render_page
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.search.content import search_content
 from oodsweep.core.manifest import Manifest
 from oodsweep.core.store import write_atomically
 
-REPORT_FILE = "report.html"
-OPTUNA_FILE = ".report-files.json"
-
 
 def write_report(folder: str | Path) -> Content:
     """Write `tables/`, `figures/` and `report.html` for whatever has finished so far."""
     run = Run(folder)
+    manifest = run.manifest
     study, search = _study_content(run), search_content(run)
+    warnings = [*manifest.warnings, *study.warnings, *search.warnings, *_without_font(manifest)]
     content = Content(
-        findings=[*_progress(run.manifest), *study.findings],
+        summary=_summary(manifest, study),
+        findings=[*_progress(manifest), *study.findings],
         sections=[*study.sections, *search.sections],
-        warnings=list(dict.fromkeys([*run.manifest.warnings, *study.warnings, *search.warnings])),
+        warnings=list(dict.fromkeys(warnings)),
         headline=study.headline,
     )
     rendered = render(content.sections)
-    page = render_page(run.manifest, content, rendered)
-    write_files(run.folder, rendered, OPTUNA_FILE)
-    write_atomically(run.folder / REPORT_FILE, page)
+    content.warnings += write_files(run.folder, rendered, REPORT_INDEX)
+    write_atomically(run.folder / REPORT_FILE, render_page(manifest, content, rendered))
     return content
+
+
+def _summary(manifest: Manifest, study: Content) -> Summary:
+    """The study's own, led by what is still missing."""
+    states = {cell.state for cell in manifest.cells}
+    steps = {
+        "pending": "Run the same command again to finish the study.",
+        "failed": "See Failures below; `--retry-failed` runs those trials again.",
+    }
+    return replace(
+        study.summary,
+        answer=[*_progress(manifest), *(study.summary.answer or study.findings[:1])],
+        next_steps=[*(steps[s] for s in steps if s in states), *study.summary.next_steps],
+    )
+
+
+def _without_font(manifest: Manifest) -> list[str]:
+    names = [name for cell in manifest.cells for name in (cell.id, cell.series)]
+    names += [pairing.ood for pairing in manifest.pairings]
+    lacking = [f"{name} as {spelled(name)}" for name in names if spelled(name) != name]
+    return [
+        f"Figures spell {listed(lacking)}, as no installed font has the characters. Install one, "
+        "such as Noto Sans CJK (`fonts-noto-cjk`), and run `oodsweep report` again."
+    ] * bool(lacking)
 
 
 def _study_content(run: Run) -> Content:

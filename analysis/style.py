@@ -1,7 +1,6 @@
 """The look of every figure. Matplotlib's global settings are left as they are."""
 
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,6 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogFormatterMathtext, NullFormatter
+
+from oodsweep.analysis.fonts import make_legible
 
 # Okabe and Ito's palette, with Paul Tol's wine for its yellow, which is too faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255", "#000000")
@@ -77,9 +78,7 @@ class _PaperFigure(Figure):
         return super().legend(*args, **_legend_options(self.axes, args, options))
 
     def savefig(self, *args: Any, **options: Any) -> None:
-        with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
-            # A script that the font lacks shows as boxes; the tables have the name in full.
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        with mpl.rc_context(_SETTINGS):
             for axis in (axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis)):
                 # The default labels of a logarithmic axis are formulas.
                 if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
@@ -88,6 +87,10 @@ class _PaperFigure(Figure):
                     low, high = sorted(axis.get_view_interval())
                     wide = high >= 100 * low
                     axis.set_minor_formatter(NullFormatter() if wide else FuncFormatter(_minor))
+            if make_legible(self):
+                # Many CJK fonts have PostScript outlines, which cannot be embedded as TrueType.
+                # Matplotlib 3.11 reads both settings for a PDF.
+                mpl.rcParams.update({"pdf.fonttype": 3, "ps.fonttype": 3})
             for text in self.findobj(Text):
                 text.set_parse_math(False)
             super().savefig(*args, **options)

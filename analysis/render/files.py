@@ -1,8 +1,6 @@
-"""The files of tables and figures, and the removal of those that are no longer current."""
+"""The files of tables and figures."""
 
-import contextlib
 import io
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,12 +9,10 @@ from pathlib import Path
 import matplotlib as mpl
 
 from oodsweep.analysis.content import Plot, Section, Table
+from oodsweep.analysis.prose import listed
+from oodsweep.analysis.render.index import replace_files
 from oodsweep.analysis.render.latex import to_latex
 from oodsweep.analysis.render.spreadsheet import to_csv
-from oodsweep.core.schema import digest_of
-from oodsweep.core.store import write_atomically
-
-_OURS = re.compile(r"(tables|figures)/[\w-]+\.(csv|tex|png|pdf)")
 
 
 @dataclass(frozen=True)
@@ -32,32 +28,14 @@ def render(sections: Iterable[Section]) -> list[list[Rendered]]:
     return [[_render(item, taken) for item in section.items] for section in sections]
 
 
-def write_files(folder: Path, rendered: list[list[Rendered]], index_name: str) -> None:
-    """Write the files, and remove those that an earlier call wrote and this one does not.
-
-    The index holds the digests of what was written. A file with other content is the user's.
-    """
+def write_files(folder: Path, rendered: list[list[Rendered]], index_name: str) -> list[str]:
+    """Replace the files of an earlier call. Returns a warning if outdated ones had to stay."""
     files = {name: data for part in rendered for one in part for name, data in one.files.items()}
-    index = folder / index_name
-    earlier = _read_index(index)
-    current = {(name, digest_of(data)) for name, data in files.items()}
-    # Listed before they are written, so that an interruption leaves no file unaccounted for.
-    write_atomically(index, json.dumps(sorted(earlier | current)).encode())
-    for name, digest in earlier:
-        with contextlib.suppress(OSError):
-            if name not in files and digest_of((folder / name).read_bytes()) == digest:
-                (folder / name).unlink()
-    for name, data in files.items():
-        write_atomically(folder / name, data)
-    write_atomically(index, json.dumps(sorted(current)).encode())
-
-
-def _read_index(path: Path) -> set[tuple[str, str]]:
-    try:
-        entries = json.loads(path.read_bytes())
-        return {(name, str(digest)) for name, digest in entries if _OURS.fullmatch(name)}
-    except (OSError, ValueError, TypeError):
-        return set()
+    left = replace_files(folder, files, index_name)
+    return [
+        f"These files belong to an earlier version of the study: {listed(left, most=20)}. They "
+        "may hold your own changes, so delete or rename them yourself."
+    ] * bool(left)
 
 
 def _render(item: Table | Plot, taken: set[str]) -> Rendered:

@@ -1,8 +1,10 @@
 """Tables as LaTeX, for the `booktabs` package."""
 
+import re
 from collections.abc import Iterable
 
 import pandas as pd
+from anyascii import anyascii
 
 from oodsweep.analysis.render.values import is_numeric, rounded
 
@@ -24,13 +26,25 @@ _ESCAPES = str.maketrans(
         "−": "$-$",
         "β": r"$\beta$",
         "λ": r"$\lambda$",
+        "γ": r"$\gamma$",
+        "σ": r"$\sigma$",
+        "≤": r"$\leq$",
+        "≥": r"$\geq$",
     }
 )
+_BEYOND_PDFLATEX = re.compile(r"[^ -~À-ÏÑ-Ýß-ïñ-ýÿ–—…‘’“”]+")
+"""What pdfLaTeX may refuse without further packages."""
 
 
 def escape(text: str) -> str:
     printable = "".join(character if character.isprintable() else " " for character in text)
-    return printable.translate(_ESCAPES)
+    return _BEYOND_PDFLATEX.sub(_for_each_engine, printable.translate(_ESCAPES))
+
+
+def _for_each_engine(match: re.Match[str]) -> str:
+    """XeLaTeX and LuaLaTeX get the characters, and pdfLaTeX their spelling in Latin letters."""
+    latin = anyascii(match[0]).translate(_ESCAPES) or "?"
+    return rf"\ifdefined\Umathcode {match[0]}\else{{}}{latin}\fi{{}}"
 
 
 def to_latex(frame: pd.DataFrame, caption: str) -> bytes:

@@ -14,3 +14,11 @@ for (const heading of document.querySelectorAll("th")) {
     body.append(...rows);
   });
 }
+
+// A link to a folded part opens it, and a printout has every part.
+for (const link of document.querySelectorAll('a[href^="#"]')) {
+  link.addEventListener("click", () => (document.querySelector(link.hash).open = true));
+}
+addEventListener("beforeprint", () => {
+  for (const fold of document.querySelectorAll(".fold")) fold.open = true;
+});

@@ -1,6 +1,7 @@
 """`report.html`: one file, with its figures, style and script inside."""
 
 import base64
+import re
 from collections import defaultdict
 from importlib import resources
 from typing import Any
@@ -8,13 +9,15 @@ from typing import Any
 import jinja2
 import pandas as pd
 import yaml
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from oodsweep.analysis.audit import LEGEND, audit_table
 from oodsweep.analysis.content import Content, Plot
+from oodsweep.analysis.merging import merge_warnings
 from oodsweep.analysis.render.files import Rendered
 from oodsweep.analysis.render.values import exact, is_numeric, plain_values, rounded
 from oodsweep.core.manifest import Manifest
+from oodsweep.core.schema import digest_of
 
 MOST_ROWS = 2000
 """A longer table is cut in the page, which says so. Its CSV is whole."""
@@ -24,6 +27,9 @@ def render_page(manifest: Manifest, content: Content, rendered: list[list[Render
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    environment.filters["with_code"] = _with_code
+    plots = (one for part in rendered for one in part if isinstance(one.item, Plot))
+    leading = next((one for one in plots if one.item.name == content.summary.figure), None)
     cells = manifest.cells
     models = sorted({(c.model, c.checkpoint, c.revision or "") for c in cells if c.checkpoint})
     splits = audit_table(manifest).assign(digest=[x.digest for x in manifest.splits.values()])
@@ -32,10 +38,13 @@ def render_page(manifest: Manifest, content: Content, rendered: list[list[Render
         script=Markup(_resource("page.js")),
         manifest=manifest,
         content=content,
+        summary=content.summary,
+        figure=_item(leading) if leading else None,
+        warnings=merge_warnings(content.warnings),
         done=sum(cell.state == "done" for cell in cells),
         trials=sum(len(cell.trials) for cell in cells),
         sections=[
-            (section, [_item(one) for one in part])
+            (section, [_item(one) for one in part if one is not leading])
             for section, part in zip(content.sections, rendered, strict=True)
         ],
         failures=_failures(manifest),
@@ -55,9 +64,15 @@ def _resource(name: str) -> str:
     return (resources.files("oodsweep.analysis.render") / name).read_text(encoding="utf-8")
 
 
+def _with_code(text: str) -> Markup:
+    """The escaped text, with what stands in backticks as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
 def _item(rendered: Rendered) -> dict[str, Any]:
     item = rendered.item
-    view: dict[str, Any] = {"caption": item.caption, "files": list(rendered.files)}
+    digests = {name: digest_of(data) for name, data in rendered.files.items()}
+    view: dict[str, Any] = {"caption": item.caption, "files": digests}
     if isinstance(item, Plot):
         png = base64.b64encode(next(iter(rendered.files.values()))).decode()
         return view | {

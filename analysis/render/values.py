@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_WHOLE = {"size", "seed", "trial", "s", "t"}
+_WHOLE = {"size", "seed", "shots", "steps", "trial", "s", "t"}
 """Columns of integers, which pandas turns into floats where they have gaps."""
 _SETTINGS = {"lambda", "lam", "learning_rate", "weight_decay", "warmup", "warmup_ratio", "epochs"}
 """Columns of chosen values, which are never padded or cut to two decimals."""

@@ -9,6 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from oodsweep.analysis.merging import merge_warnings
+from oodsweep.analysis.prose import wrapped
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -26,12 +29,18 @@ def plain(value: object) -> str:
 
 
 def say(text: str = "", label: str = "", style: str = "", *, errors: bool = False) -> None:
-    line = Text.assemble((label and f"{label}: ", style), plain(text))
-    console(errors=errors).print(line, soft_wrap=True)
+    """Sentences are wrapped between words. A path or a command stays on one line, to be copied."""
+    screen, lead = console(errors=errors), label and f"{label}: "
+    whole = lead + plain(text)
+    if screen.file.isatty() and text.endswith((".", "?")):
+        whole = wrapped(whole, screen.width)
+    line = Text(whole)
+    line.stylize(style, 0, len(lead))
+    screen.print(line, soft_wrap=True)
 
 
 def warn(warnings: list[str]) -> None:
-    for warning in warnings:
+    for warning in merge_warnings(warnings):
         say(warning, "Warning", "yellow")
 
 

@@ -54,7 +54,8 @@ def test_the_page_is_self_contained_and_text_stays_text(full):
     ] * 5
     for link in re.findall(r'<a href="([^"]*)"', page):
         assert f'id="{link[1:]}"' in page if link.startswith("#") else (folder / link).exists()
-    assert re.findall("<h2>(.*)</h2>", page)[:3] == ["Findings", "Curves", "Comparisons"]
+    assert re.findall("<h2>(.*)</h2>", page)[0] == "Answer"
+    assert not re.search("<details[^>]* open", page)
 
 
 def test_the_two_panels_show_the_scores(full):

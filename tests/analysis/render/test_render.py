@@ -1,9 +1,14 @@
 import csv
 import io
 import json
+import re
+import shutil
+import string
+import subprocess
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from oodsweep.analysis.content import Section, Table
 from oodsweep.analysis.render.files import render, write_files
@@ -19,7 +24,7 @@ def read(frame):
 
 def write(folder, *names):
     tables = [Table(name, pd.DataFrame({"a": [1]}), "") for name in names]
-    write_files(folder, render([Section("", items=tables)]), ".index")
+    return write_files(folder, render([Section("", items=tables)]), ".index")
 
 
 def test_csv_values():
@@ -62,6 +67,33 @@ def test_latex_is_escaped():
     )
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(shutil.which("pdflatex") is None, reason="pdflatex is not on PATH")
+def test_latex_tables_compile_whatever_their_names_hold(tmp_path):
+    names = [
+        string.punctuation,
+        "[a]",
+        "*",
+        "情感・データ",
+        "Świetny «ą» þ",
+        "a→b ±β≥γ",
+        "😀\u200b",
+    ]
+    names += ["".join(map(chr, range(start, start + 32))) for start in range(0xA0, 0x180, 32)]
+    names += ["–—…‘’“”", "＄＆＃｛＼", "😀\u200b"]
+    frame = pd.DataFrame({"the_name": names, "%": -1.5, "gaps": np.nan})
+    (tmp_path / "table.tex").write_bytes(to_latex(frame, "見出し\n\\stop"))
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\showoutput"
+        r"\begin{document}\input{table}\end{document}"
+    )
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "paper"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
+    assert result.returncode == 0, result.stdout[-1500:]
+    typeset = re.findall(rb"OT1/cmr/m/n/10 (.)\n", (tmp_path / "paper.log").read_bytes())
+    assert b"QingGan" in b"".join(typeset)
+
+
 def test_names_stay_in_their_folder_and_apart(tmp_path):
     write(tmp_path, "../x", "a/b", "a:b", "A_B", "é" * 300)
     names = {path.name for path in (tmp_path / "tables").iterdir()}
@@ -72,7 +104,9 @@ def test_only_our_own_stale_files_are_removed(tmp_path):
     write(tmp_path, "kept", "stale", "edited")
     (tmp_path / "tables/edited.csv").write_text("changed by hand")
     (tmp_path / "tables/mine.csv").write_text("mine")
-    write(tmp_path, "kept")
+    for _ in range(2):
+        [warning] = write(tmp_path, "kept")
+        assert "earlier version of the study: tables/edited.csv. " in warning
     assert {p.stem for p in (tmp_path / "tables").iterdir()} == {"kept", "edited", "mine"}
 
 
