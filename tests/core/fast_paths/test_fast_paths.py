@@ -58,7 +58,7 @@ def test_fast_and_stock_agree(tiny, family, method, monkeypatch):
 
 
 def test_other_architectures_take_the_stock_path(tiny):
-    assert not engine_for(config_for("finetune", tiny("electra"))).method.fast
+    assert not engine_for(config_for("finetune", tiny("electra"))).network.fast
 
 
 def test_dropout_has_the_right_rate_and_mean():
