@@ -8,8 +8,11 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import model_validator
+
 from oodsweep.core.errors import InputError
-from oodsweep.core.schema import Schema, stored_as
+from oodsweep.core.options import value_text
+from oodsweep.core.schema import Schema, folded, stored_as
 from oodsweep.core.store import Store, write_atomically
 
 FORMAT = 1
@@ -17,8 +20,9 @@ MANIFEST_FILE = "manifest.json"
 OWN_STORE = "store"
 
 Number = int | float
+Value = bool | int | float | str
+"""Of a searched setting or option."""
 TrialState = Literal["running", "complete", "pruned", "failed"]
-Metric = Literal["accuracy", "macro_f1", "f1", "exact_match"]
 
 
 class SplitRecord(Schema):
@@ -58,19 +62,25 @@ class Range(Schema):
     low: Number
     high: Number
     log: bool = False
+    integer: bool | None = None
+    """Set by planning for a method's option that takes whole numbers."""
 
 
 class TrialRecord(Schema):
     number: int
     """The trial's number in its Optuna study."""
     key: str
-    params: dict[str, Number]
+    params: dict[str, Value]
     """The searched hyperparameters."""
     state: TrialState
     dev_score: float | None = None
     """The study's metric on ID dev in percent; in a detection study, the ID dev loss."""
     seconds: float | None = None
     error: str | None = None
+    device: str | None = None
+    precision: str | None = None
+    layout: str | None = None
+    """Where and how it ran: the device's name, `fp32` or the like, and the engine's ranks."""
 
 
 class OutputRecord(Schema):
@@ -93,9 +103,15 @@ class OutputRecord(Schema):
     data: str
     """A key of `Manifest.splits`."""
     s: int | None = None
-    t: int | None = None
+    options: dict[str, Any] = {}
+    """The pass's own, such as `t`."""
     file: str
     """Opens with `Store.read_columns`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, values: Any) -> Any:
+        return folded(values, "options", t="t")
 
 
 class TermRecord(Schema):
@@ -109,11 +125,16 @@ class VariantRecord(Schema):
 
     detector: str
     s: int | None = None
-    t: int | None = None
-    lam: float | None = None
+    options: dict[str, Any] = {}
+    """Those that tell it from the detector's other settings, such as `t` and `lambda`."""
     terms: list[TermRecord]
     standardise: bool = False
     """Whether each term is standardised on ID dev before it is weighted."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, values: Any) -> Any:
+        return folded(values, "options", t="t", lam="lambda")
 
 
 class ScorerRecord(Schema):
@@ -142,12 +163,16 @@ class CellRecord(Schema):
     """The display name of the model with this method."""
     size: int
     seed: int
-    noise: str | None = None
-    beta: tuple[float, float] | None = None
+    shots: int | None = None
+    """The examples a class, if the study gives them in place of sizes."""
+    options: dict[str, Any] = {}
+    """The method's options that tell this cell from others, such as `noise` and `beta`."""
+    steps: int | None = None
+    """The winner's optimiser steps, if it took any."""
     dev_rows: int = 0
-    settings: dict[str, Number] = {}
+    settings: dict[str, Value] = {}
     """The training settings, which a trial's `params` override."""
-    space: dict[str, list[Number] | Range] = {}
+    space: dict[str, list[Value] | Range] = {}
     budget: int = 0
     state: Literal["pending", "done", "failed"] = "pending"
     error: str | None = None
@@ -167,9 +192,23 @@ class CellRecord(Schema):
     definitions: dict[str, ScorerRecord] = {}
     """By the keys of `scorers`."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, values: Any) -> Any:
+        return folded(values, "options", noise="noise", beta="beta")
+
+    @property
+    def noise(self) -> str | None:
+        return self.options.get("noise")
+
+    @property
+    def beta(self) -> tuple[float, float] | None:
+        return tuple(self.options["beta"]) if "beta" in self.options else None
+
     @property
     def title(self) -> str:
-        variety = f" {self.noise} β={self.beta[0]:g}-{self.beta[1]:g}" if self.beta else ""
+        shown = (f" {name}={value_text(value)}" for name, value in self.options.items())
+        variety = "".join(part for part in shown if part not in self.series)
         return f"{self.id} {self.series}{variety} n={self.size} seed={self.seed}"
 
     @property
@@ -196,10 +235,12 @@ class Manifest(Schema):
     name: str
     kind: Literal["efficiency", "detection"]
     task: Literal["classification", "qa"] = "classification"
-    metric: Metric | None = None
+    metric: str | None = None
     baseline: str | None = None
     """The series that others are compared with, in an efficiency study."""
     axes: Literal["logit", "probit"] = "logit"
+    target: float | None = None
+    """The ID score for which the report says how many labels it takes."""
     detection: DetectionRecord | None = None
     store: str = OWN_STORE
     """A URI, or a path from the run folder."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from oodsweep.core.detectors.base import Scorer
-from oodsweep.core.methods import method_class
+from oodsweep.core.methods import method_of
 from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.schema import Schema, key_of, stored_as
 
@@ -16,6 +16,8 @@ class ModelState(Schema):
     config: ModelConfig = stored_as("recipe")
     weights: str | None = None
     """A store file, or None for the pretrained weights."""
+    examples: str | None = None
+    """The digest of the training examples, for a method that reads them and stores no weights."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Pass:
 
     @cached_property
     def file(self) -> str:
-        versions = VERSION, method_class(self.network.config.method).version
+        versions = VERSION, method_of(self.network.config).version
         return f"outputs/{key_of(versions, self.network, self.spec, self.data)}.parquet"
 
 

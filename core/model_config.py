@@ -1,10 +1,10 @@
 """What determines a network and a pass over data. These values make up the store's keys."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, model_validator
 
-from oodsweep.core.manifest import Metric
+from oodsweep.core.plugins import Plugin
 from oodsweep.core.schema import Schema
 
 
@@ -13,6 +13,8 @@ class ModelRef(Schema):
     """A hub id or a folder. Left out of keys, which a moved folder must not change."""
     revision: str
     """The hub's commit, or a hash of the folder's files."""
+    trained: bool = Field(default=False, exclude=True)
+    """Whether it is an export, whose head is the method's own and must be kept."""
 
 
 class ModelConfig(Schema):
@@ -23,19 +25,34 @@ class ModelConfig(Schema):
     max_length: int
     seed: int = 0
     classes: tuple[str, ...] = ()
-    metric: Metric | None = None
+    metric: str | None = None
     """What ranks trials on ID dev. None means the loss."""
     options: dict[str, Any] = {}
-    """The method's own settings, in the form of its `Options` class."""
+    """The fields of the method's class."""
+    plugin: Plugin | None = None
+    """Where the method comes from, unless it is ours."""
 
 
 class OutputSpec(Schema):
-    """A forward pass that gives per-example outputs; `OutputRecord` lists their columns."""
+    """A forward pass that gives per-example outputs; `OutputRecord` lists their columns.
+
+    Any further keyword is an option of that pass, such as diffusion's `t`.
+    """
+
+    model_config = ConfigDict(extra="allow")
 
     name: str
-    t: int | None = None
-    draws: int | None = None
-    judge: ModelRef | None = None
-    """The causal model that rates generated text."""
-    samples: int | None = None
-    reverse_steps: int | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *, name: str, **options: Any) -> None: ...
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_unset(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {name: value for name, value in values.items() if value is not None}
+
+    def option(self, name: str) -> Any:
+        return (self.model_extra or {}).get(name)

@@ -33,6 +33,8 @@ class Schema(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if cls.model_config.get("extra") == "allow":
+            return values
         if isinstance(values, dict) and (others := values.keys() - cls.model_fields.keys()):
             known = [field.serialization_alias or name for name, field in cls.model_fields.items()]
             if unknown := sorted(map(str, others - set(known))):
@@ -43,6 +45,15 @@ class Schema(BaseModel):
 def stored_as(name: str, **field: Any) -> Any:
     """A field that has another name in files and keys, where released names cannot change."""
     return Field(validation_alias=name, serialization_alias=name, **field)
+
+
+def folded(values: Any, into: str, **names: str) -> Any:
+    """A record of an earlier format, with the fields in `names` moved into a dictionary."""
+    if not isinstance(values, dict) or not names.keys() & values.keys():
+        return values
+    moved = {new: values[old] for old, new in names.items() if values.get(old) is not None}
+    kept = {name: value for name, value in values.items() if name not in names}
+    return kept | {into: json.loads(json.dumps(moved)) | values.get(into, {})}
 
 
 def key_of(*parts: Any) -> str:

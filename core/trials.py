@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from oodsweep.core.methods import method_class
+from oodsweep.core.methods import method_of
 from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.schema import Schema, key_of, stored_as
 from oodsweep.core.training.settings import TrainSettings
@@ -16,16 +16,19 @@ class Trial(Schema):
 
     config: ModelConfig = stored_as("recipe")
     settings: TrainSettings | None = None
-    """None, like `train`, for a method that does not train."""
+    """None for a method that takes no optimiser steps."""
     train: str | None = None
+    """None for a method that reads no training examples."""
     dev: str
     """The digests of the examples."""
     rivals: list[list[float]] | None = None
     """With pruning, the dev scores along the way of the trials that this one must keep up with."""
+    precision: str | None = None
+    """The engine's, if the study names one."""
 
     @property
     def key(self) -> str:
-        return key_of(VERSION, method_class(self.config.method).version, self)
+        return key_of(VERSION, method_of(self.config).version, self)
 
 
 class TrialResult(Schema):
@@ -41,6 +44,10 @@ class TrialResult(Schema):
     started: float
     """Seconds since 1970."""
     seconds: float
+    device: str | None = None
+    precision: str | None = None
+    layout: str | None = None
+    """As in `TrialRecord`."""
 
 
 class Snapshots(Schema):

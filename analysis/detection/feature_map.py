@@ -14,7 +14,7 @@ from sklearn.mixture import GaussianMixture
 from oodsweep.analysis.content import Plot, Section, Table
 from oodsweep.analysis.detection import panels
 from oodsweep.analysis.detection.frames import ID_TEST, tidy_table
-from oodsweep.analysis.detection.losses import output_outputs
+from oodsweep.analysis.detection.losses import outputs_named
 from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.core.manifest import CellRecord
 
@@ -60,7 +60,9 @@ def _project(results: DetectionResults, cell: CellRecord) -> tuple[np.ndarray, n
     """Points and the name of each one's set; None if a set lacks features or they are all alike."""
     for spec in _PROBES:
         # The last output of a set has the largest s; a clean pass, without t, goes before others.
-        outputs = sorted(output_outputs(results, cell, spec), key=lambda pair: pair[1].t is None)
+        outputs = sorted(
+            outputs_named(results, cell, spec), key=lambda pair: pair[1].options.get("t") is None
+        )
         files = {name: output.file for name, output in outputs}
         if files.keys() == results.test_sets(cell.id).keys():
             break

@@ -36,19 +36,19 @@ def loss_table(results: DetectionResults) -> pd.DataFrame:
     """The mean loss over texts, for every diffusion cell, s, t and test set."""
     rows = []
     for cell in sorted(results.run.done, key=lambda cell: (cell.id, cell.model, cell.name)):
-        for name, output in output_outputs(results, cell, "reconstruction"):
+        for name, output in outputs_named(results, cell, "reconstruction"):
             loss = text_losses(results, results.run.store.read_columns(output.file)).mean()
-            place = {"s": output.s, "t": output.t, "set": name, "loss": loss}
+            place = {"s": output.s, "t": output.options.get("t"), "set": name, "loss": loss}
             rows.append(describe_cell(cell) | place)
     return typed(rows, [*KEYS[:3], "seed", *KEYS[3:], "loss"]).astype({"loss": "float64"})
 
 
-def output_outputs(
+def outputs_named(
     results: DetectionResults, cell: CellRecord, spec: str
 ) -> Iterator[tuple[str, OutputRecord]]:
     """A cell's outputs on ID test and the OOD sets, with the set's name, by s and t."""
     found = [output for output in cell.outputs if output.name == spec]
-    found.sort(key=lambda output: (output.s or 0, output.t or 0))
+    found.sort(key=lambda output: (output.s or 0, output.options.get("t") or 0))
     for name, split in results.test_sets(cell.id).items():
         yield from ((name, output) for output in found if output.data == split)
 
@@ -88,11 +88,11 @@ def losses_section(results: DetectionResults, losses: pd.DataFrame) -> Section:
 def _by_length(results: DetectionResults) -> list[Table | Plot]:
     rows = []
     for cell in results.default_cells(["reconstruction"]):
-        outputs = list(output_outputs(results, cell, "reconstruction"))
-        steps = {(output.s, output.t) for _, output in outputs}
+        outputs = list(outputs_named(results, cell, "reconstruction"))
+        steps = {(output.s, output.options.get("t")) for _, output in outputs}
         s, t = min(steps, key=lambda step: (preference("s", step[0]), preference("t", step[1])))
         for name, output in outputs:
-            if (output.s, output.t) != (s, t):
+            if (output.s, output.options.get("t")) != (s, t):
                 continue
             columns = results.run.store.read_columns(output.file)
             loss, tokens = text_losses(results, columns), columns["tokens"]

@@ -10,7 +10,7 @@ import pandas as pd
 from oodsweep.analysis.content import Plot, Section, Table
 from oodsweep.analysis.detection import panels
 from oodsweep.analysis.detection.frames import nearest_t, over_seeds, tidy_table, varying
-from oodsweep.analysis.detection.losses import KEYS, output_outputs, text_losses
+from oodsweep.analysis.detection.losses import KEYS, outputs_named, text_losses
 from oodsweep.analysis.detection.paper import CAVEAT, quoted
 from oodsweep.analysis.detection.results import DetectionResults, describe_cell
 from oodsweep.core.columns import Columns
@@ -32,13 +32,13 @@ def restoration_section(results: DetectionResults, losses: pd.DataFrame) -> Sect
     illustrated = set()
     for cell in results.default_cells(["restoration"]):
         vocabulary = _vocabulary(results, cell)
-        outputs = list(output_outputs(results, cell, "restoration"))
-        steps = sorted({output.t or 0 for _, output in outputs})
+        outputs = list(outputs_named(results, cell, "restoration"))
+        steps = sorted({output.options.get("t") or 0 for _, output in outputs})
         for name, output in outputs:
             columns = results.run.store.read_columns(output.file)
-            place = describe_cell(cell) | {"s": output.s, "t": output.t, "set": name}
+            place = describe_cell(cell) | {"s": output.s, "t": output.options.get("t"), "set": name}
             counts.append(place | token_statistics(columns, vocabulary))
-            shown = output.t in (steps[0], steps[len(steps) // 2], steps[-1])
+            shown = output.options.get("t") in (steps[0], steps[len(steps) // 2], steps[-1])
             if shown and (cell.id, cell.model) not in illustrated:
                 examples += _examples(results, cell, output.data, place, columns)
         illustrated.add((cell.id, cell.model))
@@ -111,7 +111,7 @@ def _examples(
     loss = np.full(len(columns["token"]), np.nan)
     wanted = ("reconstruction", split, place["s"], place["t"])
     for output in cell.outputs:
-        if (output.name, output.data, output.s, output.t) == wanted:
+        if (output.name, output.data, output.s, output.options.get("t")) == wanted:
             loss = text_losses(results, results.run.store.read_columns(output.file))
     for row in sorted(np.random.default_rng(0).permutation(len(loss))[:EXAMPLES]):
         tokens, restored = columns["token"][row], columns["restored"][row]

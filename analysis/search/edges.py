@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from typing import Any
 
 from oodsweep.analysis.prose import counted, listed
 from oodsweep.analysis.search.history import completed
@@ -33,7 +34,7 @@ def edge_warnings(manifest: Manifest) -> list[str]:
     ]
 
 
-def _edge(space: list[Number] | Range, value: Number) -> tuple[str, Number] | None:
+def _edge(space: list[Any] | Range, value: Any) -> tuple[str, Number] | None:
     low, high = (space.low, space.high) if isinstance(space, Range) else (min(space), max(space))
     if low == high:
         return None

@@ -15,7 +15,7 @@ from oodsweep.analysis.style import series_styles
 from oodsweep.core.manifest import CellRecord, Manifest, Range
 
 
-def completed(cell: CellRecord) -> list[tuple[dict[str, float], float]]:
+def completed(cell: CellRecord) -> list[tuple[dict[str, Any], float]]:
     """The hyperparameters and dev score of each complete trial, in order.
 
     A pruned trial's score comes from a shorter training, so it is left out.

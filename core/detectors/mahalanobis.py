@@ -1,15 +1,18 @@
 """Scorers from Gaussians fitted to ID features."""
 
 import numpy as np
+from pydantic import Field
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.detectors.base import Scorer
+from oodsweep.core.detectors.base import Scorer, register_detector
 from oodsweep.core.detectors.neighbours import unit_length
 
 _MIN_SHRINKAGE = 1e-6
 
 
-def fit_gaussians(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def fit_gaussians(
+    features: np.ndarray, labels: np.ndarray, shrink: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """Each class's mean, and their shared covariance.
 
     It is shrunk towards a sphere (Ledoit and Wolf 2004). A pseudo-inverse would ignore every
@@ -22,32 +25,52 @@ def fit_gaussians(features: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray,
     centred = features - means[classes]
     if np.square(centred).mean() < 1e-20:  # One example a class leaves the plain distance.
         return means, np.eye(features.shape[1])
+    if not shrink:
+        return means, centred.T @ centred / len(centred)
     shrinkage = max(ledoit_wolf_shrinkage(centred, assume_centered=True), _MIN_SHRINKAGE)
     return means, shrunk_covariance(centred.T @ centred / len(centred), shrinkage)
 
 
 def whitening(covariance: np.ndarray) -> np.ndarray:
-    """W with W Wᵀ = Σ⁻¹."""
+    """W with W Wᵀ = Σ⁻¹, or the pseudo-inverse where Σ has none."""
     variances, directions = np.linalg.eigh(covariance)
-    return directions / np.sqrt(variances)
+    # Features are float32, so smaller variances than this are only their rounding.
+    kept = variances > variances[-1] * np.finfo(np.float32).eps ** 2 * len(variances)
+    return directions[:, kept] / np.sqrt(variances[kept])
 
 
 def squared_distance(features: np.ndarray, means: np.ndarray, whiten: np.ndarray) -> np.ndarray:
     """min over classes of (h − μ)ᵀ Σ⁻¹ (h − μ)."""
-    white = features @ whiten
-    return np.min([np.square(white - mean).sum(axis=1) for mean in means @ whiten], axis=0)
+    centre = means.mean(axis=0)  # Far from it, the expanded square would lose its digits.
+    white, centres = (features - centre) @ whiten, (means - centre) @ whiten
+    nearest = (np.square(centres).sum(axis=1) - 2 * white @ centres.T).argmin(axis=1)
+    return np.square(white - centres[nearest]).sum(axis=1)
 
 
+@register_detector("maha", method="finetune", options={"by_class": True})
+@register_detector("contrastive_maha", method="contrastive", options={"by_class": True})
+@register_detector("frozen_maha", method="frozen", options={"normalise": True})
 class Mahalanobis(Scorer):
-    """Equations 11 to 13 of Wang et al. 2023 (Lee et al. 2018), or 15 without classes."""
+    """min over classes of (h − μ)ᵀ Σ⁻¹ (h − μ), with one covariance for all (Lee et al. 2018).
 
+    Equations 11 to 13 of Wang et al. 2023, or 15 without classes.
+    """
+
+    needs = ("features",)
     reference = "train"
-    by_class: bool = False
-    normalise: bool = False
+    by_class: bool = Field(default=False, description="One mean a class, in place of one in all.")
+    normalise: bool = Field(default=False, description="Scales features to unit length first.")
+    pseudo_inverse: bool | None = Field(
+        default=None, description="The paper's pseudo-inverse, in place of a shrunk covariance."
+    )
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.by_class
 
     def fit(self, reference: Columns) -> Columns:
         labels = reference["label"] if self.by_class else np.zeros(len(reference["features"]))
-        means, covariance = fit_gaussians(self.features(reference), labels)
+        means, covariance = fit_gaussians(self.features(reference), labels, not self.pseudo_inverse)
         return {"means": means, "whiten": whitening(covariance)}
 
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
@@ -58,9 +81,11 @@ class Mahalanobis(Scorer):
         return unit_length(features) if self.normalise else features
 
 
+@register_detector("relative_maha", method="finetune")
 class RelativeMahalanobis(Mahalanobis):
     """The distance to the nearest class, minus that to all of ID (Ren et al. 2021)."""
 
+    internal = (*Mahalanobis.internal, "by_class")
     by_class: bool = True
 
     def fit(self, reference: Columns) -> Columns:
@@ -68,7 +93,8 @@ class RelativeMahalanobis(Mahalanobis):
 
         Shrunk on its own, it would no longer cancel in directions where classes do not differ.
         """
-        means, within = fit_gaussians(self.features(reference), reference["label"])
+        shrink = not self.pseudo_inverse
+        means, within = fit_gaussians(self.features(reference), reference["label"], shrink)
         shares = np.unique(reference["label"], return_counts=True)[1] / len(reference["label"])
         mean = (shares @ means)[None]
         between = (means - mean).T * shares @ (means - mean)

@@ -3,9 +3,10 @@
 from typing import ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.detectors.base import Scorer
+from oodsweep.core.detectors.base import Scorer, register_detector
 
 _CHUNK = 256
 
@@ -14,11 +15,14 @@ def unit_length(features: np.ndarray) -> np.ndarray:
     return features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
 
 
+@register_detector("knn", method="finetune")
+@register_detector("frozen_knn", method="frozen")
 class Neighbour(Scorer):
     """Minus the mean cosine to the k nearest ID training examples, after Sun et al. 2022."""
 
+    needs = ("features",)
     reference: ClassVar[Literal["train", "dev"]] = "train"
-    k: int = 5
+    k: int = Field(default=5, ge=1, description="The neighbours to average over.")
 
     def fit(self, reference: Columns) -> Columns:
         return {"features": reference["features"]}
@@ -41,8 +45,9 @@ class Neighbour(Scorer):
         return scores
 
 
+@register_detector("cosine", method="finetune")
 class Cosine(Neighbour):
     """Minus equation 8 of Wang et al. 2023: the nearest example of ID dev."""
 
     reference = "dev"
-    k: int = 1
+    k: int = Field(default=1, ge=1, description="The neighbours to average over.")

@@ -1,12 +1,16 @@
 """Detectors that ask how well a model restores corrupted text."""
 
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
 import numpy as np
+from pydantic import Field
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.detectors.base import Scorer, Variant
+from oodsweep.core.detectors.base import Detector, Scorer, Terms, register_detector
 from oodsweep.core.detectors.mahalanobis import Mahalanobis
-from oodsweep.core.detectors.settings import DiffusionSettings
-from oodsweep.core.model_config import OutputSpec
+from oodsweep.core.methods import Method
+from oodsweep.core.schema import stored_as
 
 
 class Loss(Scorer):
@@ -18,48 +22,72 @@ class Loss(Scorer):
         return np.sum([outputs[name] for name in self.columns], axis=0, dtype=float)
 
 
-_MASKED_LOSS = Loss(spec=OutputSpec(name="masked_loss"), columns=("loss",))
+@register_detector("mlm", method="mlm", helps_ensemble="mlm_ratio")
+class MaskedLoss(Detector):
+    """The mean of −log p(token | the rest), each token masked once (as in Wang et al. 2023)."""
+
+    def terms(self, method: type[Method] | None) -> Terms:
+        assert method is not None
+        return [(Loss(spec=method.output("loss"), columns=("loss",)), 1.0)]
 
 
-def mlm(settings: DiffusionSettings) -> list[Variant]:
-    """The mean loss over a text's tokens, each masked once."""
-    return [Variant([(_MASKED_LOSS, 1.0)])]
-
-
-def mlm_ratio(settings: DiffusionSettings) -> list[Variant]:
-    """A log-likelihood ratio: the masked loss, minus the pretrained model's under the same masks.
+@register_detector("mlm_ratio", method="mlm")
+class MaskedLossRatio(MaskedLoss):
+    """The masked loss, minus the pretrained model's under the same masks (after Ren et al. 2019).
 
     It cancels how hard a text is in general, and leaves how little ID training helped with it.
     """
-    background = _MASKED_LOSS.model_copy(update={"pretrained": True})
-    return [Variant([(_MASKED_LOSS, 1.0), (background, -1.0)])]
+
+    def terms(self, method: type[Method] | None) -> Terms:
+        [(loss, _)] = super().terms(method)
+        return [(loss, 1.0), (loss.model_copy(update={"pretrained": True}), -1.0)]
 
 
-def diffusion(settings: DiffusionSettings) -> list[Variant]:
-    """Equation 14 of Wang et al. 2023: f(x) = L_recon(x)."""
-    return [Variant([(_loss(settings, t), 1.0)], t=t) for t in settings.t]
+@register_detector("diffusion", method="diffusion")
+class Reconstruction(Detector):
+    """f(x) = L_recon(x): equation 14 of Wang et al. 2023. The study's `diffusion` sets defaults."""
+
+    axes: ClassVar[tuple[str, ...]] = ("t",)
+
+    t: int = Field(ge=1, description="The noise level to score at.")
+    score: Literal["mse+ce", "ce"] = Field(description="The reconstruction loss.")
+    draws: int = Field(ge=1, description="Noise draws that a score is the mean of.")
+
+    @classmethod
+    def from_study(cls, study: Mapping[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        shared = study["diffusion"].model_dump()
+        options = {name: shared[name] for name in cls.option_names() if name in shared} | given
+        for t in options["t"] if isinstance(options["t"], list) else [options["t"]]:
+            if isinstance(t, int) and t > shared["timesteps"]:
+                raise ValueError(f"t must lie in 1..{shared['timesteps']}, and {t} does not")
+        return options
+
+    def terms(self, method: type[Method] | None) -> Terms:
+        assert method is not None
+        columns = tuple(self.score.split("+"))
+        return [
+            (Loss(spec=method.output(*columns, t=self.t, draws=self.draws), columns=columns), 1.0)
+        ]
 
 
-def diffusion_maha(settings: DiffusionSettings) -> list[Variant]:
-    """Equation 16: f(x) = λ L_recon(x) + (1 − λ) d(x)."""
-    return [
-        Variant(
-            [(_loss(settings, t), lam), (_distance(settings, t), 1 - lam)],
-            t=t,
-            lam=lam,
-            standardise=settings.mix == "standardised",
-        )
-        for t in settings.t
-        for lam in settings.lam
-    ]
+@register_detector("diffusion_maha", method="diffusion")
+class ReconstructionAndDistance(Reconstruction):
+    """f(x) = λ L_recon(x) + (1 − λ) d(x): equation 16 of Wang et al. 2023."""
 
+    axes = ("t", "lambda")
 
-def _loss(settings: DiffusionSettings, t: int) -> Scorer:
-    spec = OutputSpec(name="reconstruction", t=t, draws=settings.draws)
-    return Loss(spec=spec, columns=tuple(settings.score.split("+")))
+    lam: float = stored_as("lambda", ge=0, le=1, description="The loss's weight.")
+    features: Literal["clean", "noised"] = Field(description="The pass that gives d's features.")
+    mix: Literal["standardised", "raw"] = Field(description="Whether terms are standardised.")
+    pseudo_inverse: bool | None = Field(default=None, description="As for `maha`.")
 
+    @property
+    def standardise(self) -> bool:
+        return self.mix == "standardised"
 
-def _distance(settings: DiffusionSettings, t: int) -> Scorer:
-    return Mahalanobis(
-        spec=OutputSpec(name="features", t=t if settings.features == "noised" else None)
-    )
+    def terms(self, method: type[Method] | None) -> Terms:
+        assert method is not None
+        [(loss, _)] = super().terms(method)
+        spec = method.output("features", t=self.t if self.features == "noised" else None)
+        distance = Mahalanobis(spec=spec, pseudo_inverse=self.pseudo_inverse)
+        return [(loss, self.lam), (distance, 1 - self.lam)]

@@ -3,10 +3,11 @@
 import numpy as np
 
 from oodsweep.core.columns import Columns
-from oodsweep.core.detectors.base import Scorer
+from oodsweep.core.detectors.base import Scorer, register_detector
 from oodsweep.core.detectors.confidence import log_sum_exp
 
 
+@register_detector("vim", method="finetune")
 class VirtualLogit(Scorer):
     """α ‖residual‖ − log Σ exp(logit), with α matching the residual to the top logit on ID train.
 
@@ -14,6 +15,7 @@ class VirtualLogit(Scorer):
     features' dimensions, or half the examples' number if there are fewer.
     """
 
+    needs = ("logits", "features", "origin")
     reference = "train"
 
     def fit(self, reference: Columns) -> Columns:

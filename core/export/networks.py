@@ -3,25 +3,26 @@
 import copy
 from pathlib import Path
 
+import safetensors.torch
 import torch
-from transformers import AutoModel
 
 from oodsweep.core.columns import Columns
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
 from oodsweep.core.export.record import ExportedNetwork, check_version
 from oodsweep.core.measurements import ModelState
-from oodsweep.core.methods import METHODS, method_class
-from oodsweep.core.methods.diffusion.network import Diffusion
-from oodsweep.core.methods.frozen.network import Frozen
-from oodsweep.core.methods.prompt.network import PromptFinetune
+from oodsweep.core.methods import method_of
 from oodsweep.core.model_config import ModelConfig, ModelRef, OutputSpec
-from oodsweep.core.models import load_model, resolve_model, silence_libraries
+from oodsweep.core.models import resolve_model, silence_libraries
+from oodsweep.core.networks.base import Network
 from oodsweep.core.schema import key_of
 from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.inference import infer
 from oodsweep.core.training.weights import build, load_weights
+
+OWN_WEIGHTS = "method.safetensors"
+"""What a network has beside its `transformers` model."""
 
 
 def save_network(network: ModelState, store: Store, export: Path, folder: str) -> ExportedNetwork:
@@ -33,24 +34,23 @@ def save_network(network: ModelState, store: Store, export: Path, folder: str) -
             "run the study again."
         )
     with torch.random.fork_rng(devices=[]):
-        method = build(config)
-        model = method.model
-        if isinstance(method, Frozen):  # It may keep only the encoder, which cannot load alone.
-            model = load_model(AutoModel, config.model, new_head=False)
-    if network.weights:
-        load_weights(method, store, network.weights)
-    model.save_pretrained(export / folder, max_shard_size="1000GB")
-    tokenizer = copy.deepcopy(method.tokenizer)
+        built = build(config)
+        if network.weights:
+            load_weights(built, store, network.weights)
+        built.exported_model().save_pretrained(export / folder, max_shard_size="1000GB")
+    if own := _own_weights(built):
+        safetensors.torch.save_file(own, export / folder / OWN_WEIGHTS)
+    tokenizer = copy.deepcopy(built.tokenizer)
     tokenizer.model_max_length = config.max_length
-    tokenizer.backend_tokenizer.no_truncation()
-    # Whoever fills a template outside oodsweep writes the mask into the text.
-    tokenizer.split_special_tokens = not isinstance(method, PromptFinetune)
+    if tokenizer.is_fast:
+        tokenizer.backend_tokenizer.no_truncation()
+    tokenizer.split_special_tokens = not built.reads_special_tokens
     tokenizer.save_pretrained(export / folder)
     return ExportedNetwork(
         folder=folder,
         config=config.model_dump(mode="json"),
-        version=method.version,
-        scale=method.scale if isinstance(method, Diffusion) else None,
+        version=built.options.version,
+        constants={name: getattr(built, name) for name in built.constants},
     )
 
 
@@ -59,18 +59,22 @@ class LoadedNetwork:
         self, export: Path, exported: ExportedNetwork, files: dict[str, str], device: str | None
     ) -> None:
         silence_libraries()
-        model = ModelRef(source=str(export.absolute() / exported.folder), revision=key_of(files))
+        model = ModelRef(
+            source=str(export.absolute() / exported.folder), revision=key_of(files), trained=True
+        )
         self.config = ModelConfig.model_validate(exported.config | {"model": model})
-        if (name := self.config.method) not in METHODS:
-            raise InputError(f"This version of oodsweep has no method '{name}'. Upgrade oodsweep.")
-        check_version(f"the method '{name}'", exported.version, method_class(name).version)
+        version = method_of(self.config).version
+        check_version(f"the method '{self.config.method}'", exported.version, version)
         place = _device(device)
         with torch.random.fork_rng(devices=[]):
-            method = build(self.config)
-        if isinstance(method, Diffusion):
-            assert exported.scale is not None
-            method.scale = exported.scale
-        self.engine = Engine(method, place)
+            built = build(self.config)
+        for name in built.constants:
+            setattr(built, name, exported.constants[name])
+        if own := _own_weights(built):
+            saved = safetensors.torch.load_file(export / exported.folder / OWN_WEIGHTS)
+            for name, weight in own.items():
+                weight.copy_(saved[name])
+        self.engine = Engine(built, place)
 
     def encode(self, examples: Examples) -> Columns:
         return self.engine.network.encode(self.config, examples)
@@ -90,6 +94,11 @@ class LoadedNetwork:
             ]
             for text, one in zip(texts, encoded.encodings, strict=True)
         ]
+
+
+def _own_weights(network: Network) -> dict[str, torch.Tensor]:
+    weights = network.stored_weights().items()
+    return {name: weight.detach() for name, weight in weights if name.startswith("own.")}
 
 
 def _device(name: str | None) -> torch.device:

@@ -21,6 +21,7 @@ from oodsweep.core.export.detector import LoadedDetector
 from oodsweep.core.export.inputs import open_texts
 from oodsweep.core.export.record import ExportRecord
 from oodsweep.core.model_config import OutputSpec
+from oodsweep.core.plugins import load_plugin
 
 if TYPE_CHECKING:
     from oodsweep.core.export.networks import LoadedNetwork
@@ -48,7 +49,11 @@ class Predictor:
     A row without text has missing values there.
     """
 
-    def __init__(self, folder: str | Path, *, device: str | None = None) -> None:
+    def __init__(
+        self, folder: str | Path, *, device: str | None = None, plugins: Iterable[str | Path] = ()
+    ) -> None:
+        for plugin in plugins:
+            load_plugin(plugin)
         self.folder = Path(folder).expanduser()
         self.record = record = ExportRecord.load(self.folder)
         self.networks: list[LoadedNetwork] = []

@@ -5,8 +5,10 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import model_validator
+
 from oodsweep.core.errors import InputError
-from oodsweep.core.schema import Schema, stored_as
+from oodsweep.core.schema import Schema, folded, stored_as
 
 FORMAT = 1
 RECORD_FILE = "oodsweep.json"
@@ -18,8 +20,13 @@ class ExportedNetwork(Schema):
     config: dict[str, Any] = stored_as("recipe")
     version: int
     """Of the method's code."""
-    scale: float | None = None
-    """Diffusion's unit of noise, which comes from the embeddings as they were before training."""
+    constants: dict[str, float] = {}
+    """What the network took from its weights as they were before training."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, values: Any) -> Any:
+        return folded(values, "constants", scale="scale")
 
 
 class ExportedTerm(Schema):

@@ -1,23 +1,8 @@
-"""Ways to train and apply a model. A new one is a file here and a line in `METHODS`."""
+"""Ways to train and apply a model.
 
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+Each is a package: its `__init__` declares it without torch, and its `network` carries it out.
+"""
 
-if TYPE_CHECKING:
-    from oodsweep.core.networks.base import Network
+from oodsweep.core.methods.base import METHODS, Method, method_of, network_class, register_method
 
-METHODS = {
-    "finetune": "finetune.network:Finetune",
-    "span": "span.network:Span",
-    "prompt": "prompt.network:PromptFinetune",
-    "zero_shot": "zero_shot.network:ZeroShot",
-    "contrastive": "contrastive.network:Contrastive",
-    "mlm": "mlm.network:MaskedLM",
-    "diffusion": "diffusion.network:Diffusion",
-    "frozen": "frozen.network:Frozen",
-}
-
-
-def method_class(name: str) -> "type[Network]":
-    """Imported on demand, because every method imports torch."""
-    return resolve_name(f"{__name__}.{METHODS[name]}")
+__all__ = ["METHODS", "Method", "method_of", "network_class", "register_method"]

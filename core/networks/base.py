@@ -1,4 +1,4 @@
-"""The interface of a method."""
+"""The interface of a network, which carries a method out."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from oodsweep.core.batches import Batch
 from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.fast_paths.packing import can_pack, packed
+from oodsweep.core.methods import method_of
 from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import load_tokenizer
 
@@ -29,20 +30,20 @@ class Network(torch.nn.Module):
     inside `forward`, since a sharded engine gathers them only there.
     """
 
-    version: ClassVar[int] = 1
-    """Part of every key: raise it when a change alters results."""
-    trains: ClassVar[bool] = True
-    needs_labels: ClassVar[bool] = False
     couples_rows: ClassVar[bool] = False
     """Whether the loss compares the rows of a batch, which then cannot be taken in parts."""
-    decoded_share: ClassVar[float] = 0.0
-    """The share of tokens that training decodes into the whole vocabulary, for rough costs."""
+    reads_special_tokens: ClassVar[bool] = False
+    """Whether whoever uses an export by hand writes special tokens, such as the mask, in a text."""
+    constants: ClassVar[tuple[str, ...]] = ()
+    """Attributes that come from the pretrained weights, which an export must therefore record."""
 
+    options: Any
+    """The `Method`, whose fields are its options."""
     model: Any
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.options = config, method_of(config)
         self.tokenizer = load_tokenizer(config.model)
         self.allow_fast = True
 
@@ -58,6 +59,16 @@ class Network(torch.nn.Module):
     def used_tokens(self, rows: Columns) -> np.ndarray | None:
         """The only embedding rows that training on these rows touches, or None if it is all."""
         return None
+
+    def stored_weights(self) -> dict[str, torch.nn.Parameter]:
+        """What a training stores, by name. The rest must be as `__init__` leaves it."""
+        inner = {id(weight) for weight in self.model.parameters()}
+        own = {f"own.{name}": w for name, w in self.named_parameters() if id(w) not in inner}
+        return dict(self.model.named_parameters()) | own
+
+    def exported_model(self) -> Any:
+        """The `transformers` model that an export saves."""
+        return self.model
 
     @classmethod
     def check(cls, config: ModelConfig) -> None:
@@ -83,7 +94,7 @@ class Network(torch.nn.Module):
     @classmethod
     def encoding(cls, config: ModelConfig) -> list[Any]:
         """What `encode` depends on besides the examples. Configs that agree share tokens."""
-        code = cls.encode.__qualname__, cls.version
+        code = cls.encode.__qualname__, method_of(config).version, config.plugin
         return [code, config.model, config.max_length, config.classes]
 
     def units(self, rows: Columns) -> np.ndarray:

@@ -19,8 +19,6 @@ def targets(config: ModelConfig, examples: Examples) -> np.ndarray:
 
 
 class Classifier(Network):
-    needs_labels = True
-
     def logits(self, batch: Batch) -> torch.Tensor:
         raise NotImplementedError
 

@@ -136,7 +136,7 @@ class Engine:
     def weights(self) -> dict[str, torch.Tensor]:
         """The parameters, under the Hugging Face model's own names. Only rank 0 gets them."""
         self._refresh_table()
-        parameters = self.network.model.named_parameters()
+        parameters = self.network.stored_weights().items()
         return {name: weight.detach().cpu().contiguous() for name, weight in parameters}
 
     def any_rank(self, flag: bool) -> bool:

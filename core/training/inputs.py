@@ -4,21 +4,21 @@ from functools import lru_cache
 
 from oodsweep.core.columns import Columns
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.methods import method_class
+from oodsweep.core.methods import network_class
 from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.schema import key_of
 from oodsweep.core.store import Store
 
 
 def tokens_file(config: ModelConfig, digest: str) -> str:
-    return f"tokens/{key_of(method_class(config.method).encoding(config), digest)}.parquet"
+    return f"tokens/{key_of(network_class(config).encoding(config), digest)}.parquet"
 
 
 def load_inputs(store: Store, config: ModelConfig, digest: str) -> tuple[Examples, Columns]:
     """Stored examples, and the rows that the config's method makes of them."""
     examples, file = _examples(store.location, digest), tokens_file(config, digest)
     if not store.exists(file):
-        store.write_columns(file, method_class(config.method).encode(config, examples))
+        store.write_columns(file, network_class(config).encode(config, examples))
     return examples, _rows(store.location, file)
 
 

@@ -109,7 +109,7 @@ class ShardedEngine(Engine):
         from deepspeed.utils import safe_get_full_fp32_param
 
         found = {}
-        for name, weight in self.network.model.named_parameters():
+        for name, weight in self.network.stored_weights().items():
             whole = safe_get_full_fp32_param(weight)
             if self.rank == 0:
                 found[name] = whole.detach().to("cpu", copy=True)

@@ -3,7 +3,7 @@
 import safetensors.torch
 import torch
 
-from oodsweep.core.methods import method_class
+from oodsweep.core.methods import network_class
 from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.networks.base import Network
 from oodsweep.core.schema import digest_of
@@ -13,7 +13,7 @@ from oodsweep.core.store import Store
 def build(config: ModelConfig) -> Network:
     """The pretrained model, with any new head drawn from the config's seed."""
     torch.default_generator.manual_seed(config.seed)
-    return method_class(config.method)(config)
+    return network_class(config)(config)
 
 
 def save_weights(store: Store, trial_key: str, weights: dict[str, torch.Tensor]) -> str:
@@ -28,5 +28,5 @@ def save_weights(store: Store, trial_key: str, weights: dict[str, torch.Tensor])
 @torch.no_grad()
 def load_weights(network: Network, store: Store, file: str) -> None:
     weights = safetensors.torch.load(store.read(file))
-    for name, parameter in network.model.named_parameters():
+    for name, parameter in network.stored_weights().items():
         parameter.copy_(weights[name])

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Plugins = Annotated[
+    list[Path] | None, typer.Option("--plugin", metavar="FILE", help="A plug-in that it needs.")
+]
 
 
 @app.command()
@@ -28,13 +31,22 @@ def export(
     detector: Annotated[str | None, typer.Option(help="Such as diffusion or ensemble.")] = None,
     size: Annotated[str | None, typer.Option(help="The training size, or all.")] = None,
     seed: Annotated[int | None, typer.Option(help="The seed.")] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Save a model or a detector. What the options leave open is chosen on dev data."""
     from oodsweep.sweeps.export import exporting
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     done = exporting.export(
-        folder, to, id=id_set, model=model, method=method, detector=detector, size=size, seed=seed
+        folder,
+        to,
+        id=id_set,
+        model=model,
+        method=method,
+        detector=detector,
+        size=size,
+        seed=seed,
+        plugins=plugins or [],
     )
     say(f"{done.title}. {done.choice}", "Chosen", "bold")
     show_table(done.scores.round(1))
@@ -64,6 +76,7 @@ def predict(
     header: Annotated[bool | None, typer.Option(help="Whether row 1 names the columns.")] = None,
     quoting: Annotated[bool | None, typer.Option(help="Whether quotes enclose fields.")] = None,
     device: Annotated[str | None, typer.Option(help="cpu or cuda. Default: a GPU if any.")] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Apply an export to new text, with one row of results for each row."""
     from oodsweep.core.data.diagnostics import Diagnostics
@@ -74,7 +87,7 @@ def predict(
     if out:
         check_target(out)
     diagnostics, counts = Diagnostics(), Counter[str]()
-    frames = Predictor(folder, device=device).predict_file(
+    frames = Predictor(folder, device=device, plugins=plugins or []).predict_file(
         file,
         keep=keep or [],
         tokens=tokens,

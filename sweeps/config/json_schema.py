@@ -1,26 +1,49 @@
 """The study file's JSON Schema, for editors: pydantic's, widened by the short forms."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from oodsweep.core.calibration import ENSEMBLE
 from oodsweep.core.detectors import DETECTORS
-from oodsweep.sweeps.config.study import METHOD_NAMES, Study
-
-_CHOICES = {"methods": METHOD_NAMES, "detectors": [*DETECTORS, ENSEMBLE]}
+from oodsweep.core.methods import METHODS
+from oodsweep.core.options import Options
+from oodsweep.sweeps.config.study import Study
 
 
 def study_schema() -> dict[str, Any]:
+    """With every method and detector that is registered, and their options."""
     schema = Study.model_json_schema()
     parts = schema["$defs"]
     schema["required"].remove("name")  # The file's name stands in.
-    for part in (schema, parts["Model"]):
-        for key, names in _CHOICES.items():
-            field = part["properties"][key]
-            field.get("anyOf", [field])[0]["items"] = {"enum": names}
+    detectors = {name: entry.kind for name, entry in DETECTORS.items()}
+    parts["MethodEntry"] = _entries(parts["MethodEntry"], METHODS)
+    parts["DetectorEntry"] = _entries(parts["DetectorEntry"], detectors, ENSEMBLE)
     parts["DataSpec"]["properties"]["labels"]["anyOf"].append({"type": "array"})
     for name in ("Model", "DataSpec"):
         parts[name] = {"anyOf": [{"type": "string"}, parts[name]]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | _widened(schema)
+
+
+def _entries(
+    entry: dict[str, Any], kinds: Mapping[str, type[Options]], *bare: str
+) -> dict[str, Any]:
+    """A name, or an entry with the options of that name, each of which may be a list."""
+    forms: list[dict[str, Any]] = [{"enum": [*kinds, *bare]}]
+    for name, kind in kinds.items():
+        own = kind.model_json_schema()["properties"]
+        options = {
+            option: {"anyOf": [own[option], {"type": "array"}]} for option in kind.option_names()
+        }
+        forms.append(
+            {
+                "type": "object",
+                "description": kind.summary(),
+                "properties": entry["properties"] | options | {"name": {"const": name}},
+                "required": ["name"],
+                "additionalProperties": False,
+            }
+        )
+    return {"anyOf": forms}
 
 
 def _widened(node: Any) -> Any:

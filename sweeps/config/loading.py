@@ -8,10 +8,16 @@ import yaml
 from pydantic import ValidationError
 
 from oodsweep.core.errors import InputError
+from oodsweep.core.plugins import load_plugin
 from oodsweep.sweeps.config.shipped import find_study
 from oodsweep.sweeps.config.study import ONLY_FOR, Model, Study
+from oodsweep.sweeps.config.trainings import text_variants, trainings_of
 from oodsweep.sweeps.config.yaml_reader import MAX_BYTES, decode, read_yaml
 
+_SHARED = {"train", "search"}
+"""Sections whose unset keys are left to each method's own defaults."""
+_AS_GIVEN = {"data", "models", "methods", "detectors", *_SHARED}
+_SHORT_FORMS = {"data": "source", "models": "name", "methods": "name", "detectors": "name"}
 _DISPLACES = {"steps": ("epochs", "min_steps"), "epochs": ("steps",)}
 
 
@@ -29,13 +35,16 @@ def load_study(source: str | Path, overrides: Mapping[str, Any] | None = None) -
     content.setdefault("name", path.stem)
     for key, value in (overrides or {}).items():
         _override(content, key, value)
+    folder = path.resolve().parent
+    if plugins := content.get("plugins"):  # First, as the study may name what they register.
+        content["plugins"] = _load_plugins(plugins, folder)
     try:
         study = Study.model_validate(content)
-        for model in study.models:
-            study.train_of(model), study.search_of(model), study.resources_of(model)
+        trainings_of(study), text_variants(study), list(map(study.resources_of, study.models))
     except ValidationError as error:
         raise InputError(f"{source}: {_explain(error)}") from None
-    folder = path.resolve().parent
+    except ValueError as error:
+        raise InputError(f"{source}: {_sentence(str(error))}") from None
     data = {name: spec.anchored(folder) for name, spec in study.data.items()}
     models = [_anchored(model, folder) for model in study.models]
     return study.model_copy(update={"data": data, "models": models})
@@ -56,12 +65,20 @@ def resolved(study: Study) -> dict[str, Any]:
     """The study with its defaults filled in. Loading it gives the same work."""
     foreign = ONLY_FOR["efficiency" if study.is_detection else "detection"]
     content = study.model_dump(mode="json", exclude_none=True, exclude=foreign)
-    given = study.model_dump(mode="json", exclude_unset=True, include={"data", "models"})
-    return content | given
+    given = study.model_dump(mode="json", exclude_unset=True, include=_AS_GIVEN - foreign)
+    return {key: value for key, value in content.items() if key not in _SHARED} | given
 
 
 def to_yaml(content: Mapping[str, Any]) -> str:
     return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _load_plugins(listed: Any, folder: Path) -> list[str]:
+    names = listed if isinstance(listed, list) else [listed]
+    paths = list(dict.fromkeys(folder / Path(str(name)).expanduser() for name in names))
+    if len({path.name for path in paths}) < len(paths):
+        raise InputError("Two plug-ins have the same file name, by which exports know them.")
+    return [str(load_plugin(path).path) for path in paths]
 
 
 def _copied(value: Any) -> Any:
@@ -86,8 +103,8 @@ def _override(content: dict[str, Any], key: str, value: Any) -> None:
             node[place] = value
             break
         child = node[place] if isinstance(node, list) else node.get(place)
-        if isinstance(child, str) and depth == 1 and parts[0] in ("models", "data"):
-            child = {"name" if parts[0] == "models" else "source": child}
+        if isinstance(child, str) and depth and parts[depth - 1] in _SHORT_FORMS:
+            child = {_SHORT_FORMS[parts[depth - 1]]: child}
         node[place] = {} if child is None else child
         node = node[place]
     if parts[-2:-1] == ["train"] and isinstance(node, dict) and value is not None:
@@ -110,4 +127,8 @@ def _explain(error: ValidationError) -> str:
     message = first["msg"].removeprefix("Value error, ")
     if first["type"] != "value_error":
         message = f"{message[0].lower()}{message[1:]}, and it is {first['input']!r:.60}"
-    return f"{place and f'in `{place}`: '}{message}{'' if message[-1] in '.?' else '.'}"
+    return _sentence(f"{place and f'in `{place}`: '}{message}")
+
+
+def _sentence(text: str) -> str:
+    return text if text[-1] in ".?" else f"{text}."

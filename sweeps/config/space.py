@@ -2,18 +2,19 @@
 
 import itertools
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag, ValidationError, model_validator
 
 from oodsweep.core.errors import suggest
-from oodsweep.core.manifest import Number, Range
+from oodsweep.core.manifest import Range, Value
+from oodsweep.core.methods import Method
 from oodsweep.core.schema import Schema, Several
 from oodsweep.core.training.settings import TrainSettings
 
-Params = dict[str, Number]
+Params = dict[str, Value]
 Dimension = Annotated[
-    Annotated[Several[Number], Field(min_length=1), Tag("<choices>")]
+    Annotated[Several[Value], Field(min_length=1), Tag("<choices>")]
     | Annotated[Range, Tag("<range>")],
     Discriminator(lambda value: "<range>" if isinstance(value, dict | Range) else "<choices>"),
 ]
@@ -23,11 +24,16 @@ INTEGERS = ("batch_size", "steps", "min_steps")
 DEFAULT_TRIALS = 10
 
 
-def check_params(params: Params) -> None:
-    """Raise `ValueError` unless each value is a valid training setting."""
+def check_params(params: Params, method: Method | None = None) -> None:
+    """Raise `ValueError` unless each value is a valid training setting, or option of the method."""
+    options = [n for n in method.option_names() if n not in method.after_training] if method else []
+    settings = SEARCHABLE if method is None or method.descends else []
     for name, value in params.items():
-        if name not in SEARCHABLE:
-            raise ValueError(f"'{name}' cannot be searched. {suggest(name, SEARCHABLE)}")
+        if method and name in options:
+            method.checked(method.model_dump() | {name: value})
+            continue
+        if name not in settings:
+            raise ValueError(f"'{name}' cannot be searched. {suggest(name, [*settings, *options])}")
         if isinstance(value, bool) or not isinstance(value, int | float):
             raise ValueError(f"{name} must be a number, not {value!r}")
         try:
@@ -44,7 +50,7 @@ class Search(Schema):
         None, ge=1, description=f"A cell's budget: by default the whole grid, or {DEFAULT_TRIALS}."
     )
     space: dict[str, Dimension] = Field(
-        {}, description="Training settings: a list of choices, or {low, high, log}."
+        {}, description="Training settings or options: choices, or {low, high, log}."
     )
     pruner: Literal["median"] | None = Field(
         None, description="Stops a trial that is behind the median of its cell's earlier ones."
@@ -59,7 +65,7 @@ class Search(Schema):
     @model_validator(mode="after")
     def _check_space(self) -> "Search":
         for name, dimension in self.space.items():
-            for value in ends_of(dimension):
+            for value in ends_of(dimension) if name in SEARCHABLE else []:
                 check_params({name: value})
             if not isinstance(dimension, Range):
                 continue
@@ -99,12 +105,12 @@ class Search(Schema):
         return max(self.startup_trials, ordinal - self.parallel + 1)
 
     def corners(self) -> list[Params]:
-        """The settings at the extremes of the space."""
-        names = list(self.space)
-        extremes = [{min(ends), max(ends)} for ends in map(ends_of, self.space.values())]
+        """The training settings at the extremes of the space."""
+        names = [name for name in self.space if name in SEARCHABLE]
+        extremes = [{min(ends), max(ends)} for ends in (ends_of(self.space[n]) for n in names)]
         return [dict(zip(names, point, strict=True)) for point in itertools.product(*extremes)]
 
 
-def ends_of(dimension: list[Number] | Range) -> list[Number]:
+def ends_of(dimension: list[Value] | Range) -> list[Any]:
     """All choices, or both ends of a range."""
     return [dimension.low, dimension.high] if isinstance(dimension, Range) else dimension

@@ -3,29 +3,20 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from oodsweep.core.calibration import ENSEMBLE
 from oodsweep.core.data.spec import DataSpec
-from oodsweep.core.detectors import DETECTORS
-from oodsweep.core.detectors.settings import DiffusionSettings
 from oodsweep.core.errors import suggest
-from oodsweep.core.manifest import Metric
+from oodsweep.core.methods.diffusion.settings import DiffusionSettings
 from oodsweep.core.methods.prompt.templates import BUILT_IN, Prompt
+from oodsweep.core.metrics import METRICS
 from oodsweep.core.schema import Schema, Several
 from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.settings import TrainSettings
+from oodsweep.sweeps.config.entries import DetectorEntry, MethodEntry
 from oodsweep.sweeps.config.resources import Resources
 from oodsweep.sweeps.config.space import Search
-
-
-def _one_of(what: str, known: list[str]) -> AfterValidator:
-    def check(name: str) -> str:
-        if name not in known:
-            raise ValueError(f"unknown {what} '{name}'. {suggest(name, known)}")
-        return name
-
-    return AfterValidator(check)
 
 
 def _size(value: Any) -> Any:
@@ -36,21 +27,19 @@ def _size(value: Any) -> Any:
 
 def _prompt(value: Any) -> Any:
     if isinstance(value, str):
-        return _one_of("prompt", list(BUILT_IN)).func(value)  # type: ignore[call-arg]
+        if value not in BUILT_IN:
+            raise ValueError(f"unknown prompt '{value}'. {suggest(value, BUILT_IN)}")
+        return value
     return Prompt.model_validate(value)
 
 
-METHOD_NAMES = ["finetune", "prompt", "zero_shot"]
-MethodName = Annotated[str, _one_of("method", METHOD_NAMES)]
-DetectorName = Annotated[str, _one_of("detector", [*DETECTORS, ENSEMBLE])]
 Size = Annotated[int | Literal["all"], BeforeValidator(_size)]
 PromptChoice = Annotated[str | Prompt, BeforeValidator(_prompt)]
 
 HELD_OUT = "held_out"
 """As `ood_dev`: the dev rows of the ID set's held-out classes."""
-METRICS = {"classification": ("accuracy", "macro_f1"), "qa": ("f1", "exact_match")}
 ONLY_FOR = {
-    "efficiency": {"task", "methods", "prompt", "metric", "baseline", "axes", "dev_ratio"},
+    "efficiency": {"task", "methods", "metric", "baseline", "axes", "dev_ratio", "target"},
     "detection": {"detectors", "ood_dev", "diffusion", "contrastive", "acceptance", "analyses"}
     | {"quote_paper"},
 }
@@ -72,8 +61,8 @@ class Model(Schema):
     name: str = Field(description="A hub id or a folder.")
     label: str | None = Field(None, description="Its name in tables and figures.")
     revision: str | None = Field(None, description="A branch, tag or commit on the hub.")
-    methods: Several[MethodName] | None = Field(None, description="Replaces the study's.")
-    detectors: Several[DetectorName] | None = Field(None, description="Replaces the study's.")
+    methods: Several[MethodEntry] | None = Field(None, description="Replaces the study's.")
+    detectors: Several[DetectorEntry] | None = Field(None, description="Replaces the study's.")
     prompt: PromptChoice | None = Field(None, description="Replaces the study's.")
     train: TrainSettings | None = Field(None, description="Overrides the study's, key by key.")
     search: Search | None = Field(None, description="Overrides the study's, key by key.")
@@ -96,24 +85,32 @@ class Study(Schema):
     description: str = Field("", description="A line on what the study asks.")
     kind: Literal["efficiency", "detection"] = Field(description="Which question it answers.")
     task: Literal["classification", "qa"] = Field("classification", description="The task.")
+    plugins: Several[str] = Field([], description="Python files with methods or detectors.")
     data: dict[str, DataSpec] = Field(description="Data sets, by a name of your choice.")
     id: Several[str] = Field(min_length=1, description="The sets to train on, each in turn.")
     ood: Several[str] = Field([], description="The sets to test each ID set against.")
     exclude: list[tuple[str, str]] = Field([], description="Pairs not OOD to each other.")
     ood_dev: str | None = Field(None, description="The OOD set that settings are chosen with.")
     models: Several[Model] = Field([], description="Hub ids, folders, or entries with overrides.")
-    methods: Several[MethodName] = Field(["finetune"], description="How each model is used.")
+    methods: Several[MethodEntry] = Field(
+        [MethodEntry(name="finetune")], description="How each model is used."
+    )
     prompt: PromptChoice | None = Field(None, description="`sentiment`, `nli`, or your own.")
-    detectors: Several[DetectorName] = Field(
-        ["diffusion", "diffusion_maha"], description="`length` and `unigram` are always added."
+    detectors: Several[DetectorEntry] = Field(
+        [DetectorEntry(name="diffusion"), DetectorEntry(name="diffusion_maha")],
+        description="`length` and `unigram` are always added.",
     )
     sizes: Several[Size] = Field(["all"], min_length=1, description="Training examples, or `all`.")
+    shots: Several[Annotated[int, Field(ge=1)]] = Field(
+        [], description="Training examples a class, in place of `sizes`."
+    )
     seeds: Several[Annotated[int, Field(ge=0, lt=2**32)]] = Field(
         [0], min_length=1, description="Each draws its own subsamples, head, order and noise."
     )
     train: TrainSettings = Field(TrainSettings(), description="Training settings.")
     search: Search = Field(Search(), description="The search within each cell.")
-    metric: Metric | None = Field(None, description="By default `accuracy`, or `f1` for QA.")
+    metric: str | None = Field(None, description="By default `accuracy`, or `f1` for QA.")
+    target: float | None = Field(None, gt=0, le=100, description="An ID score to reach.")
     dev_ratio: float | None = Field(None, gt=0, description="Caps dev at this multiple of n.")
     baseline: str | None = Field(None, description="The series to compare with; the first one.")
     axes: Literal["logit", "probit"] = Field("logit", description="The scale of the baseline fit.")
@@ -140,7 +137,8 @@ class Study(Schema):
                 "would be chosen on test data"
             )
         for name in self.id:
-            if not self.ood_of(name) and not (self.is_detection and self.data[name].holds_out):
+            optional = self.data[name].holds_out if self.is_detection else not self.ood
+            if not self.ood_of(name) and not optional:
                 raise ValueError(f"`ood` has no set to test '{name}' against")
         return self
 
@@ -152,25 +150,20 @@ class Study(Schema):
             for key in sorted(ONLY_FOR[other] & fields.keys()):
                 if getattr(entry, key) != fields[key].default:
                     raise ValueError(f"`{key}` belongs to {other} studies, and this is not one")
-        if self.metric and self.metric not in METRICS[self.task]:
-            raise ValueError(f"the metrics of {self.task} are {' and '.join(METRICS[self.task])}")
+        ranking = [name for name, m in METRICS.items() if m.task == self.task and m.ranks]
+        if self.metric and self.metric not in ranking:
+            raise ValueError(f"the metrics of {self.task} are {' and '.join(ranking)}")
+        if self.shots and (self.sizes != ["all"] or self.task == "qa"):
+            raise ValueError("`shots` takes the place of `sizes`, and needs classes")
         return self
 
     @model_validator(mode="after")
     def _check_models(self) -> "Study":
-        needs_model = any(name in DETECTORS and DETECTORS[name].method for name in self.detectors)
-        if not self.models and (needs_model or not self.is_detection):
-            raise ValueError("`models` is empty")
         titles = ["none", "all"]
         for model in self.models:
             if model.title in titles:
                 raise ValueError(f"the name '{model.title}' is taken: give the model a `label`")
             titles.append(model.title)
-            for method in set(self.methods_of(model)) - {"finetune"}:
-                if self.task == "qa":
-                    raise ValueError(f"'{method}' works for classification, and the task is qa")
-                if not (model.prompt or self.prompt):
-                    raise ValueError(f"'{method}' needs a `prompt`: sentiment, nli, or your own")
         return self
 
     @property
@@ -180,10 +173,10 @@ class Study(Schema):
     @property
     def has_ensemble(self) -> bool:
         lists = [self.detectors, *(model.detectors or [] for model in self.models)]
-        return any(ENSEMBLE in names for names in lists)
+        return any(entry.name == ENSEMBLE for entries in lists for entry in entries)
 
     @property
-    def ranking_metric(self) -> Metric | None:
+    def ranking_metric(self) -> str | None:
         """What ranks trials on ID dev; None for the loss."""
         if self.is_detection:
             return None
@@ -193,57 +186,19 @@ class Study(Schema):
         apart = [{id_name}, *map(set, self.exclude)]
         return [name for name in self.ood if {id_name, name} not in apart]
 
-    def methods_of(self, model: Model) -> list[str]:
-        return model.methods or self.methods
-
-    def detectors_of(self, model: Model) -> list[str]:
-        """The model's own detectors. An ensemble gains from `mlm_ratio`, which trains nothing."""
-        names = [name for name in model.detectors or self.detectors if name != ENSEMBLE]
-        added = self.has_ensemble and "mlm" in names and "mlm_ratio" not in names
-        return [*names, "mlm_ratio"] if added else names
-
-    def trainings_of(self, model: Model) -> list[str]:
-        """The methods that the model is used with, or that its detectors need."""
-        if not self.is_detection:
-            return self.methods_of(model)
-        needed = (DETECTORS[name].method for name in self.detectors_of(model))
-        return list(filter(None, dict.fromkeys(needed)))
-
-    def series_name(self, model: Model, method: str) -> str:
-        """The model's short name, with the method if the study has several."""
+    def series_name(self, model: Model) -> str:
+        """The model's short name, unless another model has the same."""
         short = [other.label or other.title.split("/")[-1] for other in self.models]
         name = short[self.models.index(model)]
-        name = name if short.count(name) == 1 else model.title
-        several = len({m for other in self.models for m in self.trainings_of(other)}) > 1
-        return f"{name} {method}" if several else name
-
-    def extent(self) -> tuple[int, int]:
-        """The numbers of cells and trials, as far as they follow from the study file alone."""
-        schedules = len(self.diffusion.noise) * len(self.diffusion.beta)
-        cells, trials = len(self.sizes) if self.is_detection else 0, 0
-        for model in self.models:
-            for method in self.trainings_of(model):
-                count = len(self.sizes) * (schedules if method == "diffusion" else 1)
-                budget = 0 if method == "frozen" else self.search_of(model).budget
-                count, budget = (1, 1) if method == "zero_shot" else (count, budget)
-                cells, trials = cells + count, trials + count * budget
-        repeats = len(self.id) * len(self.seeds)
-        return cells * repeats, trials * repeats
-
-    def train_of(self, model: Model) -> TrainSettings:
-        return self.train.updated(_given(model.train))
-
-    def search_of(self, model: Model) -> Search:
-        """A setting that the model fixes in `train` leaves the study's space."""
-        space = {k: v for k, v in self.search.space.items() if k not in _given(model.train)}
-        return Search(**_given(self.search) | {"space": space} | _given(model.search))
+        return name if short.count(name) == 1 else model.title
 
     def engine_of(self, model: Model) -> EngineSettings:
         return model.engine or self.engine
 
     def resources_of(self, model: Model) -> Resources:
-        return Resources(**_given(self.resources) | _given(model.resources))
+        return Resources(**given(self.resources) | given(model.resources))
 
 
-def _given(section: Schema | None) -> dict[str, Any]:
+def given(section: Schema | None) -> dict[str, Any]:
+    """The keys that the file sets."""
     return {name: getattr(section, name) for name in section.model_fields_set} if section else {}

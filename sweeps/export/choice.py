@@ -8,7 +8,6 @@ from oodsweep.analysis.intervals import wilson_low
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.scores import METRIC_NAMES, headline_metric
 from oodsweep.core.calibration import BASELINES, ENSEMBLE, Calibrated, calibrate, ood_dev_split
-from oodsweep.core.detectors import DETECTORS
 from oodsweep.core.errors import InputError, suggest
 from oodsweep.core.manifest import CellRecord
 
@@ -49,7 +48,9 @@ def choose_detector(run: Run, wanted: Wanted) -> tuple[Calibrated, str]:
     methods = {cell.name: cell.method for cell in run.done}
     selected = [each for each in calibrate(run.manifest, run.store) if each.selected]
     rivals = _narrow(run, selected, wanted, lambda each: methods.get(each.cell or "", "all"))
-    order = [ENSEMBLE, *run.manifest.study.get("detectors", []), *DETECTORS]
+    variants = (variant for cell in run.manifest.cells for variant in cell.variants)
+    named = run.manifest.study.get("detectors", [])
+    order = [ENSEMBLE, *named, *(variant.detector for variant in variants)]
     models = [*dict.fromkeys(cell.model for cell in run.manifest.cells), "all"]
     rivals.sort(
         key=lambda each: (

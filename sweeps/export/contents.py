@@ -5,10 +5,11 @@ from typing import Any
 
 from oodsweep.analysis.run import Run
 from oodsweep.core.calibration import Calibrated, StoredScores
+from oodsweep.core.detectors.base import rebuild_scorer
 from oodsweep.core.errors import InputError
 from oodsweep.core.export.networks import save_network
 from oodsweep.core.export.record import ExportedTerm, ExportRecord
-from oodsweep.core.export.scorers import rebuild_scorer, save_statistics
+from oodsweep.core.export.statistics import save_statistics
 from oodsweep.core.manifest import CellRecord
 from oodsweep.core.measurements import ModelState, Scoring
 from oodsweep.core.model_config import ModelConfig

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from oodsweep.core.calibration import Calibrated
 from oodsweep.core.errors import InputError
 from oodsweep.core.export.record import ExportRecord
 from oodsweep.core.manifest import CellRecord
+from oodsweep.core.plugins import load_plugin
 from oodsweep.sweeps.export.agreement import check_export
 from oodsweep.sweeps.export.card import detector_facts, model_facts, render_card
 from oodsweep.sweeps.export.choice import Wanted, choose_detector, choose_model
@@ -45,9 +46,13 @@ def export(
     detector: str | None = None,
     size: int | str | None = None,
     seed: int | None = None,
+    plugins: Iterable[str | Path] = (),
 ) -> Exported:
     """Save a run's model or detector. What the arguments leave open is chosen on dev data."""
     run, target = Run(Path(folder).expanduser()), Path(to).expanduser()
+    named = [path for path in run.manifest.study.get("plugins", []) if Path(path).is_file()]
+    for plugin in list(plugins) or named:
+        load_plugin(plugin)
     wanted = Wanted(id, model, method, detector, size, seed)
     chosen: CellRecord | Calibrated
     if run.manifest.kind == "detection":

@@ -3,26 +3,20 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.detectors.base import Variant
 from oodsweep.core.manifest import CellRecord, OutputRecord, ScorerRecord, TermRecord, VariantRecord
 from oodsweep.core.measurements import ModelState, Pass, Scoring
-from oodsweep.core.model_config import ModelConfig, OutputSpec
+from oodsweep.core.methods import Method, method_of
+from oodsweep.core.methods.base import Extra
+from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.trials import Snapshots, Trial
 from oodsweep.sweeps.config.resources import Resources
-from oodsweep.sweeps.config.space import Params, Search
-
-
-@dataclass(frozen=True)
-class Extra:
-    """A pass that is wanted for its own sake, not by a detector."""
-
-    spec: OutputSpec
-    splits: list[str]
-    every_snapshot: bool = False
+from oodsweep.sweeps.config.space import SEARCHABLE, Params, Search
 
 
 @dataclass
@@ -35,12 +29,14 @@ class Measurements:
     scorers: dict[str, dict[str, str]] = field(default_factory=dict)
     variants: list[VariantRecord] = field(default_factory=list)
     definitions: dict[str, ScorerRecord] = field(default_factory=dict)
+    config: ModelConfig | None = None
     weights: str | None = None
 
     def add_pass(self, wanted: Pass, split: str, s: int | None) -> None:
         self.passes[wanted.file] = wanted
         spec = wanted.spec
-        record = OutputRecord(name=spec.name, data=split, s=s, t=spec.t, file=wanted.file)
+        options = spec.model_dump(mode="json", exclude={"name"})
+        record = OutputRecord(name=spec.name, data=split, s=s, options=options, file=wanted.file)
         if record not in self.outputs:
             self.outputs.append(record)
 
@@ -54,13 +50,17 @@ class Cell:
     config: ModelConfig | None = None
     """None for detectors without a model."""
     settings: TrainSettings | None = None
-    """None if nothing is trained."""
+    """None if no optimiser steps are taken."""
     search: Search | None = None
     """None if there are no trials."""
     resources: Resources = field(default_factory=Resources)
     engine: EngineSettings = field(default_factory=EngineSettings)
     s: tuple[int, ...] = ()
     """The steps to keep snapshots at, if not just the last."""
+    by_step: bool = False
+    """Whether results name the step of their snapshot, as `s`."""
+    after_training: dict[str, Any] = field(default_factory=dict)
+    """Options that trials leave out, and that the winner is scored with."""
     variants: list[tuple[str, Variant]] = field(default_factory=list)
     """Each setting of each detector."""
     extras: list[Extra] = field(default_factory=list)
@@ -75,29 +75,51 @@ class Cell:
     def dev(self) -> Examples:
         return self.data[f"{self.record.id}/dev"]
 
+    @cached_property
+    def method(self) -> Method | None:
+        return method_of(self.config) if self.config else None
+
+    @property
+    def trains(self) -> bool:
+        """Whether its trials store weights."""
+        return bool(self.method and self.method.trains)
+
     def trial(self, params: Params, rivals: list[list[float]] | None = None) -> Trial:
+        """`params` holds training settings and the method's options."""
         assert self.config is not None
+        assert self.method is not None
+        settings = {name: value for name, value in params.items() if name in SEARCHABLE}
+        config = self.config
+        if searched := {name: value for name, value in params.items() if name not in settings}:
+            method = self.method.checked(config.options | searched)
+            options = method.model_dump(mode="json", exclude_none=True)
+            config = config.model_copy(update={"options": options})
         return Trial(
-            config=self.config,
-            settings=self.settings and self.settings.updated(params),
-            train=self.train.digest if self.settings else None,
+            config=config,
+            settings=self.settings and self.settings.updated(settings),
+            train=self.train.digest if self.method.learns else None,
             dev=self.dev.digest,
             rivals=rivals,
+            precision=None if self.engine.precision == "auto" else self.engine.precision,
         )
 
     def steps_to_score(self, snapshots: Snapshots) -> list[int]:
         return list(self.s) or [snapshots.steps]
 
-    def measurements(self, snapshots: Snapshots | None) -> Measurements:
+    def measurements(self, winner: Trial | None, snapshots: Snapshots | None) -> Measurements:
         """What to compute with the winner's snapshots, or with no trained weights at all."""
         weights: dict[int | None, str | None] = {None: None}
         if snapshots is not None:
-            has_s = self.record.method == "diffusion"
             steps = self.steps_to_score(snapshots)
-            weights = {(s if has_s else None): snapshots.files[s] for s in steps}
-        found = Measurements(weights=list(weights.values())[-1])
+            weights = {(s if self.by_step else None): snapshots.files[s] for s in steps}
+        config = winner.config if winner else self.config
+        if config and self.after_training:
+            config = config.model_copy(update={"options": config.options | self.after_training})
+        found = Measurements(config=config, weights=list(weights.values())[-1])
+        # With no weights to hold them, the examples themselves are part of the model's state.
+        examples = winner.train if winner and snapshots is None else None
         for s, file in weights.items():
-            network = ModelState(config=self.config, weights=file) if self.config else None
+            network = ModelState(config=config, weights=file, examples=examples) if config else None
             for detector, variant in self.variants:
                 self._add_variant(found, detector, variant, network, s)
             for extra in self.extras:
@@ -142,8 +164,7 @@ class Cell:
             VariantRecord(
                 detector=detector,
                 s=s,
-                t=variant.t,
-                lam=variant.lam,
+                options=variant.options,
                 terms=terms,
                 standardise=variant.standardise,
             )

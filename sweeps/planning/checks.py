@@ -5,9 +5,10 @@ import importlib.util
 from oodsweep.core.detectors import DETECTORS
 from oodsweep.core.errors import InputError
 from oodsweep.core.extras import missing
-from oodsweep.core.methods import method_class
+from oodsweep.core.methods import METHODS, network_class
 from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.models import longest_input
+from oodsweep.core.schema import key_of
 from oodsweep.sweeps.planning.cells import Cell
 
 
@@ -16,16 +17,15 @@ def check_cells(cells: list[Cell]) -> None:
     for cell in cells:
         _check_snapshots(cell)
     # The rest depends on neither size nor seed.
-    kinds = {(c.record.id, c.record.model, c.record.method, c.record.noise): c for c in cells}
+    kinds = {(c.record.model, c.record.method, key_of(c.record.options)): c for c in cells}
     for cell in kinds.values():
         if cell.config is not None:
             _check_length(cell, cell.config)
-            method_class(cell.config.method).check(cell.config)
+            network_class(cell.config).check(cell.config)
         if cell.engine.type == "deepspeed" and not importlib.util.find_spec("deepspeed"):
             raise InputError(f"The deepspeed engine {missing('deepspeed')}")
     for cell in cells:
-        if cell.variants and cell.config and method_class(cell.config.method).needs_labels:
-            _check_labelled(cell, cell.config)
+        _check_labelled(cell)
 
 
 def _check_length(cell: Cell, config: ModelConfig) -> None:
@@ -35,20 +35,26 @@ def _check_length(cell: Cell, config: ModelConfig) -> None:
         )
 
 
-def _check_labelled(cell: Cell, config: ModelConfig) -> None:
+def _check_labelled(cell: Cell) -> None:
     """Detection keeps unlabelled rows, and a classifier has no use for them."""
-    labels = {*(cell.train.label or [None]), *(cell.dev.label or [None])}
-    if len(config.classes) < 2 or not labels <= set(config.classes):
-        others = [
-            name
-            for name, detector in DETECTORS.items()
-            if not (detector.method and method_class(detector.method).needs_labels)
-        ]
-        raise InputError(
-            f"The detector '{cell.variants[0][0]}' fine-tunes a classifier, so every train and dev "
-            f"row of '{cell.record.id}' needs one of at least two labels. Detectors that need none "
-            f"are {', '.join(others)}."
-        )
+    classifies = cell.method is not None and cell.method.needs_labels
+    for name, variant in cell.variants:
+        if classifies or any(scorer.needs_labels for scorer, _ in variant.terms):
+            labels = {*(cell.train.label or [None]), *(cell.dev.label or [None])}
+            classes = set(cell.config.classes) if classifies and cell.config else labels - {None}
+            if len(classes) < 2 or not labels <= classes:
+                others = [
+                    other
+                    for other, entry in DETECTORS.items()
+                    if not (entry.method and METHODS[entry.method].needs_labels)
+                ]
+                does = "fine-tunes a classifier" if classifies else "fits each class"
+                raise InputError(
+                    f"The detector '{name}' {does}, "
+                    f"so every train and dev row of '{cell.record.id}' needs one of at least two "
+                    f"labels. Detectors that need none are {', '.join(others)}."
+                )
+            return
 
 
 def _check_snapshots(cell: Cell) -> None:

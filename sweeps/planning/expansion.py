@@ -1,31 +1,42 @@
 """Expanding a study into its cells."""
 
-import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import class_names, match_labels
-from oodsweep.core.detectors import DETECTORS
-from oodsweep.core.detectors.base import Variant
+from oodsweep.core.data.sampling import subsample_shots
 from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import CellRecord
-from oodsweep.core.methods import method_class
-from oodsweep.core.methods.prompt.templates import BUILT_IN, BUILT_IN_CAUSAL, Prompt
+from oodsweep.core.methods.base import Context, Extra, Method
 from oodsweep.core.model_config import ModelConfig, ModelRef, OutputSpec
-from oodsweep.core.models import count_parameters, count_word_parameters, model_kind
+from oodsweep.core.models import count_parameters, count_word_parameters
+from oodsweep.core.options import value_text
+from oodsweep.core.plugins import plugin_of
 from oodsweep.core.schema import key_of
 from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.sweeps.config.resources import Resources
-from oodsweep.sweeps.config.space import Search
-from oodsweep.sweeps.config.study import Model, Study
-from oodsweep.sweeps.planning.cells import Cell, Extra
+from oodsweep.sweeps.config.study import Study
+from oodsweep.sweeps.config.trainings import Training, text_variants, trainings_of
+from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.planning.checks import check_cells
 from oodsweep.sweeps.planning.datasets import Datasets
 
 JUDGE = "none"
 """Where `refs` holds the judge of generated text: no model of a study can have this name."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The data of every cell of one size and seed."""
+
+    size: int
+    """0 for a method that reads no examples."""
+    seed: int
+    shots: int | None
+    data: dict[str, Examples]
 
 
 class Expansion:
@@ -40,12 +51,7 @@ class Expansion:
         self.tests = datasets.tests_of(name)
 
     def cells(self) -> list[Cell]:
-        cells = list(self._cells())
-        check_cells(cells)
-        return cells
-
-    def _cells(self) -> Iterator[Cell]:
-        study, sizes = self.study, self._sizes()
+        study, samples = self.study, list(self._samples())
         if not study.is_detection and study.task == "classification":
             for split in ("dev", "test"):
                 rows = self.datasets.splits[f"{self.id}/{split}"]
@@ -53,16 +59,24 @@ class Expansion:
                     raise InputError(
                         f"The {split} split of '{self.id}' has other labels than train."
                     )
-        for model in study.models:
-            if model.title not in self.refs:
-                continue
-            for method, options in self._methods(model):
-                for size in [0] if method == "zero_shot" else sizes:
-                    yield from (self._cell(model, method, options, size, s) for s in study.seeds)
+        cells = []
+        for training in trainings_of(study):
+            if training.model.title in self.refs:
+                sized = training.method.learns or study.is_detection
+                unsized = [self._sample(0, seed) for seed in study.seeds]
+                cells += self._cells(training, samples if sized else unsized)
         if study.is_detection:
-            yield from itertools.starmap(self._plain_cell, itertools.product(sizes, study.seeds))
+            cells += map(self._plain_cell, samples)
+        check_cells(cells)
+        return cells
 
-    def _sizes(self) -> list[int]:
+    def _samples(self) -> Iterator[Sample]:
+        if shots := sorted(self.study.shots):
+            if shots[-1] > (most := max(Counter(self.train.label or [None]).values())):
+                raise InputError(
+                    f"No class of '{self.id}' has {shots[-1]:,} shots: the largest has {most:,}."
+                )
+            return (self._sample(0, seed, k) for k in shots for seed in self.study.seeds)
         count = len(self.train)
         sizes = sorted({count if size == "all" else size for size in self.study.sizes})
         if sizes[-1] > count:
@@ -70,139 +84,122 @@ class Expansion:
                 f"Size {sizes[-1]:,} is larger than the {count:,} training examples of "
                 f"'{self.id}'. Use a smaller size, or `all`."
             )
-        return sizes
+        return (self._sample(size, seed) for size in sizes for seed in self.study.seeds)
 
-    def _methods(self, model: Model) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each training that the model needs, with its options."""
-        study = self.study
-        for method in study.trainings_of(model):
-            if method == "diffusion":
-                settings = study.diffusion
-                for noise, beta in itertools.product(settings.noise, settings.beta):
-                    yield method, {"noise": noise, "beta": beta, "timesteps": settings.timesteps}
-            elif method in ("prompt", "zero_shot"):
-                yield method, self._prompt(model).model_dump()
-            else:
-                yield method, {"loss": study.contrastive} if method == "contrastive" else {}
-
-    def _prompt(self, model: Model) -> Prompt:
-        prompt = model.prompt or self.study.prompt
-        assert prompt is not None
-        if isinstance(prompt, str):
-            causal = model_kind(self.refs[model.title]) == "causal"
-            prompt = (BUILT_IN_CAUSAL if causal else BUILT_IN)[prompt]
-        if prompt.has_pair != (self.train.pair is not None):
-            has, holds = ("has", "single texts") if prompt.has_pair else ("lacks", "pairs")
-            raise InputError(f"The prompt {has} {{pair}}, but '{self.id}' holds {holds}.")
-        prompt = prompt.for_classes(self.classes)
-        words = ", ".join(f"{label} → {word}" for label, word in prompt.words.items())
-        self.datasets.notes.append(f"{self.id}: the prompt is {prompt.template!r}, with {words}.")
-        return prompt
-
-    def _data(self, size: int, seed: int) -> dict[str, Examples]:
+    def _sample(self, size: int, seed: int, shots: int | None = None) -> Sample:
         train, dev = f"{self.id}/train", f"{self.id}/dev"
         others = [dev, *self.tests, *self.datasets.ood_dev_of(self.id)]
         data = {split: self.datasets.splits[split] for split in others}
+        if shots:
+            data[train] = subsample_shots(self.train, shots, seed)
+            size = len(data[train])
+        else:
+            data[train] = self.datasets.sample(train, size or len(self.train), seed)
         if self.study.dev_ratio and size:
             data[dev] = self.datasets.sample(dev, math.ceil(self.study.dev_ratio * size), seed)
-        return data | {train: self.datasets.sample(train, size or len(self.train), seed)}
+        return Sample(size, seed, shots, data)
 
-    def _plain_cell(self, size: int, seed: int) -> Cell:
+    def _plain_cell(self, sample: Sample) -> Cell:
         """The detectors that need no model, which every detection study has."""
+        variants = text_variants(self.study)
         record = CellRecord(
-            name=f"{self.id}/none/n{size}/seed{seed}",
+            name=f"{self.id}/none/n{sample.size}/seed{sample.seed}",
             id=self.id,
             model="none",
             method="none",
-            series="length and unigram",
-            size=size,
-            seed=seed,
+            series=" and ".join(dict.fromkeys(name for name, _ in variants)),
+            size=sample.size,
+            seed=sample.seed,
+            shots=sample.shots,
         )
-        variants = self._variants(list(DETECTORS), None)
-        return Cell(record, self._data(size, seed), resources=Resources(gpu=0), variants=variants)
+        return Cell(record, sample.data, resources=Resources(gpu=0), variants=variants)
 
-    def _cell(
-        self, model: Model, method: str, options: dict[str, Any], size: int, seed: int
-    ) -> Cell:
-        study, ref, data = self.study, self.refs[model.title], self._data(size, seed)
-        config = self._config(model, method, options, seed)
-        settings = study.train_of(model) if method_class(config.method).trains else None
-        search = study.search_of(model) if settings else None if study.is_detection else Search()
-        train, dev = data[f"{self.id}/train"], data[f"{self.id}/dev"]
+    def _cells(self, training: Training, samples: list[Sample]) -> list[Cell]:
+        """A size is left out for all seeds if the method cannot take it for one."""
+        context = Context(
+            study=training.study,
+            model=self.refs[training.model.title],
+            id=self.id,
+            train=self.train,
+            classes=self.classes,
+            tests=self.tests,
+            judge=self.refs.get(JUDGE),
+            note=self.datasets.notes.append,
+        )
+        method = training.method.resolved(context)
+        cells = [self._cell(training, method, context, sample) for sample in samples]
+        refused: dict[int, str] = {}
+        for cell in cells:
+            if cell.config and (reason := method.too_many(cell.config, cell.train)):
+                refused.setdefault(cell.record.size, reason)
+        kept = [cell for cell in cells if cell.record.size not in refused]
+        if refused:
+            smallest, sizes = min(refused), dict.fromkeys(cell.record.size for cell in kept)
+            why = f"at {smallest:,} examples of '{self.id}', {refused[smallest]}"
+            if not kept:
+                raise InputError(f"{training.series} can take none of the sizes: {why}.")
+            taken = ", ".join(map(str, sizes))
+            self.datasets.warnings.append(f"{training.series} takes only the sizes {taken}: {why}.")
+        return kept
 
+    def _cell(self, training: Training, method: Method, context: Context, sample: Sample) -> Cell:
+        study, model, ref, search = self.study, training.model, context.model, training.search
+        train, dev = sample.data[f"{self.id}/train"], sample.data[f"{self.id}/dev"]
+        options = method.model_dump(mode="json", exclude_none=True)
+        later = {name: options.pop(name) for name in method.after_training if name in options}
+        config = ModelConfig(
+            method=method.name,
+            model=ref,
+            max_length=training.settings.max_length,
+            seed=sample.seed if method.learns else 0,
+            classes=self.classes if method.needs_labels else (),
+            metric=study.ranking_metric,
+            options=options,
+            plugin=plugin_of(type(method)),
+        )
+        settings = training.settings if method.descends else None
+        engine = study.engine_of(model) if settings else EngineSettings()
         fixed = settings.model_dump(exclude_none=True) if settings else {}
         fixed = {k: v for k, v in fixed.items() if search and k not in search.space}
-        identity = key_of(config, fixed, search and search.identity, train.digest, dev.digest)
-        noise, beta = options.get("noise"), options.get("beta")
-        variety = f"-{noise}-{beta[0]:g}-{beta[1]:g}" if beta else ""
+        identity = [config, fixed, search and search.identity, train.digest, dev.digest]
+        identity += [later] if later else []
+        identity += [engine.precision] if engine.precision != "auto" else []
+        variety = "".join(f"-{value_text(value)}" for value in training.swept.values())
+        place = f"{self.id}/{model.title}/{training.title}{variety}/n{sample.size}"
         record = CellRecord(
-            name=f"{self.id}/{model.title}/{method}{variety}/n{size}/seed{seed}/{identity[:8]}",
+            name=f"{place}/seed{sample.seed}/{key_of(*identity)[:8]}",
             id=self.id,
             model=model.title,
             checkpoint=model.name,
             revision=ref.revision,
             parameters=count_parameters(ref),
-            method=method,
-            series=study.series_name(model, method),
-            size=size,
-            seed=seed,
-            noise=noise,
-            beta=beta,
+            method=training.title,
+            series=training.series,
+            size=sample.size,
+            seed=sample.seed,
+            shots=sample.shots,
+            options=training.swept,
             dev_rows=len(dev),
             settings=fixed,
             space=search.space if search else {},
             budget=search.budget if search else 0,
         )
-        skipped = (1 - method_class(config.method).decoded_share) * count_word_parameters(ref)
+        steps = method.snapshot_steps(training.study)
+        predicted = [*self.tests, *([f"{self.id}/dev"] if later else [])]
+        prediction = Extra(OutputSpec(name="prediction"), predicted)
+        skipped = (1 - method.decoded_share) * count_word_parameters(ref)
         return Cell(
             record,
-            data,
+            sample.data,
             config,
             settings,
             search,
             study.resources_of(model),
-            study.engine_of(model) if settings else EngineSettings(),
-            s=tuple(sorted(study.diffusion.s)) if method == "diffusion" else (),
-            variants=self._variants(study.detectors_of(model), method)
-            if study.is_detection
-            else [],
-            extras=self._extras(method),
+            engine,
+            s=steps or (),
+            by_step=steps is not None,
+            after_training=later,
+            variants=training.variants,
+            extras=method.extras(context) if study.is_detection else [prediction],
             token_cost=count_parameters(ref) - skipped,
         )
-
-    def _config(self, model: Model, method: str, options: dict[str, Any], seed: int) -> ModelConfig:
-        study, ref = self.study, self.refs[model.title]
-        name = "span" if study.task == "qa" else method
-        return ModelConfig(
-            method=name,
-            model=ref,
-            max_length=study.train_of(model).max_length,
-            seed=seed if method_class(name).trains else 0,
-            classes=self.classes if method_class(name).needs_labels else (),
-            metric=study.ranking_metric,
-            options=options,
-        )
-
-    def _variants(self, names: list[str], method: str | None) -> list[tuple[str, Variant]]:
-        served = [n for n in names if DETECTORS[n].method == method]
-        return [(n, v) for n in served for v in DETECTORS[n].variants(self.study.diffusion)]
-
-    def _extras(self, method: str) -> list[Extra]:
-        if not self.study.is_detection:
-            return [Extra(OutputSpec(name="prediction"), self.tests)]
-        wanted, extras = self.study.analyses, []
-        if wanted.map and method in ("diffusion", "mlm", "frozen"):
-            extras.append(Extra(OutputSpec(name="features"), self.tests))
-        if wanted.restoration and method == "diffusion":
-            extras.append(Extra(OutputSpec(name="vocabulary"), [f"{self.id}/train"]))
-            levels = self.study.diffusion.t
-            extras += [Extra(OutputSpec(name="restoration", t=t), self.tests) for t in levels]
-        if wanted.generation and method == "diffusion" and JUDGE in self.refs:
-            spec = OutputSpec(
-                name="generation",
-                judge=self.refs[JUDGE],
-                samples=wanted.generation.samples,
-                reverse_steps=wanted.generation.steps,
-            )
-            extras.append(Extra(spec, self.tests[:1], every_snapshot=True))
-        return extras

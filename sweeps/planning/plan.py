@@ -12,6 +12,7 @@ from oodsweep.core.models import fetch_weights, model_kind, resolve_model, silen
 from oodsweep.core.store import Store
 from oodsweep.sweeps.config.loading import resolved
 from oodsweep.sweeps.config.study import Study
+from oodsweep.sweeps.config.trainings import extent, trainings_of
 from oodsweep.sweeps.planning.audit import audit_splits
 from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.planning.datasets import Datasets, load_datasets
@@ -54,6 +55,7 @@ class Plan:
             metric=study.ranking_metric,
             baseline=_baseline(study),
             axes=study.axes,
+            target=study.target,
             detection=detection if study.is_detection else None,
             store=store,
             splits=splits,
@@ -111,7 +113,7 @@ def _version(package: str) -> str:
 
 
 def _check_size(study: Study) -> None:
-    cells, trials = study.extent()
+    cells, trials = extent(study)
     if cells > MAX_CELLS or trials > MAX_TRIALS:
         raise InputError(
             f"The study has {cells:,} cells and {trials:,} trials. The limits are {MAX_CELLS:,} "
@@ -123,12 +125,7 @@ def _baseline(study: Study) -> str | None:
     """The named series, or else the first that is trained."""
     if study.is_detection:
         return None
-    series = [
-        study.series_name(model, method)
-        for model in study.models
-        for method in study.methods_of(model)
-        if method != "zero_shot"
-    ]
+    series = [training.series for training in trainings_of(study) if training.method.learns]
     if study.baseline is not None and study.baseline not in series:
         raise InputError(
             f"The baseline '{study.baseline}' is not a trained series of this study. "

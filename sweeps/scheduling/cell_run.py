@@ -59,12 +59,12 @@ class CellRun:
         """The job that brings the cell's outputs nearer, or None once they are all there."""
         cell, winner = self.cell, self.search and self.search.best
         snapshots, retrain = None, None
-        if winner and cell.settings:
+        if winner and cell.trains:
             retrain = TrainJob(winner.trial, cell.resources, cell.engine, cell.s, again=True)
             snapshots = self.store.read_record(snapshots_file(winner.key), Snapshots)
             if snapshots is None or set(cell.steps_to_score(snapshots)) - set(snapshots.files):
                 return retrain
-        found = cell.measurements(snapshots)
+        found = cell.measurements(winner.trial if winner else None, snapshots)
         passes = [wanted for file, wanted in found.passes.items() if not self.store.exists(file)]
         weights = {wanted.network.weights for wanted in passes}
         if not all(self.store.exists(file) for file in weights if file):
@@ -78,7 +78,8 @@ class CellRun:
             "outputs": found.outputs,
             "scorers": found.scorers,
             "variants": found.variants,
-            "config": cell.config and cell.config.model_dump(mode="json"),
+            "config": found.config and found.config.model_dump(mode="json"),
+            "steps": snapshots.steps if snapshots and cell.settings else None,
             "weights": found.weights,
             "definitions": found.definitions,
             "files": [

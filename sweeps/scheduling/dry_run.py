@@ -54,9 +54,12 @@ def _row(run: CellRun) -> dict[str, object]:
         pass
     cell, search = run.cell, run.search
     step = "retrain" if isinstance(run.last, TrainJob) else "score" if run.last else "search"
-    trains = cell.settings is not None and step != "score" and not run.outcome
+    trains = cell.trains and step != "score" and not run.outcome
     weights = _BYTES_A_WEIGHT * (cell.record.parameters or 0) * max(1, len(cell.s))
+    beta = cell.record.options.get("beta")
     return cell.record.model_dump(include=set(_COLUMNS)) | {
+        "noise": cell.record.options.get("noise"),
+        "beta": beta and tuple(beta),
         "trials": search.total if search else 0,
         "trials_done": search.settled if search else 0,
         "next": run.outcome.get("state", step),

@@ -6,6 +6,7 @@ from optuna.storages import BaseStorage
 from optuna.trial import TrialState
 
 from oodsweep.core.manifest import TrialRecord
+from oodsweep.core.methods import method_of
 from oodsweep.core.store import Store
 from oodsweep.core.trials import Trial, TrialResult, is_better, result_file
 from oodsweep.sweeps.config.space import Params, check_params
@@ -31,7 +32,7 @@ class Attempt:
         """Made once for a finished trial, since every change to a cell asks for them all."""
         if self._final:
             return self._final
-        shown = {"state", "dev_score", "seconds", "error"}
+        shown = {"state", "dev_score", "seconds", "error", "device", "precision", "layout"}
         outcome = self.result.model_dump(include=shown) if self.result else {"state": "running"}
         params = dict(sorted(self.entry.params.items()))
         record = TrialRecord(number=self.entry.number, key=self.key, params=params, **outcome)
@@ -147,7 +148,7 @@ class CellSearch:
         for number, given in self.study.waiting().items():
             params = self._propose(number % self.search.budget, []) | given
             try:
-                check_params(params)
+                check_params(params, method_of(self.config))
                 self._check_length(params)
             except ValueError as error:
                 self.study.reject(number, str(error))

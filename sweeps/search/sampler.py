@@ -4,7 +4,7 @@ Both are pure functions of the trials that came before. Each works on a scratch 
 so a driver that is killed and started again makes the same choices.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import optuna
@@ -17,7 +17,7 @@ from optuna.distributions import (
 from optuna.trial import TrialState, create_trial
 
 from oodsweep.core.batches import seed_of
-from oodsweep.core.manifest import Number, Range
+from oodsweep.core.manifest import Range
 from oodsweep.sweeps.config.space import INTEGERS, Params, Search, ends_of
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -63,7 +63,7 @@ def should_prune(scores: list[float], rivals: list[list[float]], minimise: bool)
     return trial.should_prune()
 
 
-def recorded_distribution(search: Search, name: str, value: Number) -> BaseDistribution:
+def recorded_distribution(search: Search, name: str, value: Any) -> BaseDistribution:
     """How the Optuna storage describes a parameter: as a range, which an enqueued value can widen.
 
     Optuna would refuse a value that is not among a study's categorical choices.
@@ -76,15 +76,15 @@ def recorded_distribution(search: Search, name: str, value: Number) -> BaseDistr
     return FloatDistribution(min(ends), max(ends), log=log)
 
 
-def _distribution(name: str, dimension: list[Number] | Range) -> BaseDistribution:
+def _distribution(name: str, dimension: list[Any] | Range) -> BaseDistribution:
     if not isinstance(dimension, Range):
         return CategoricalDistribution(dimension)
-    if name in INTEGERS:
+    if name in INTEGERS or dimension.integer:
         return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.log)
     return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
 
 
-def _holds(dimension: list[Number] | Range, value: Number) -> bool:
+def _holds(dimension: list[Any] | Range, value: Any) -> bool:
     if isinstance(dimension, Range):
         return dimension.low <= value <= dimension.high
     return value in dimension

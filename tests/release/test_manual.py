@@ -13,6 +13,7 @@ import yaml
 
 from oodsweep.sweeps.cli.main import app
 from oodsweep.sweeps.config.loading import load_study
+from oodsweep.sweeps.config.trainings import extent
 from oodsweep.sweeps.config.yaml_reader import read_yaml
 from support.studies import Inline, detection_study, efficiency_study
 
@@ -72,7 +73,7 @@ def test_yaml_examples_are_studies_or_parts_of_one(tmp_path):
         study = part if "kind" in part else base | part
         study["data"] = {"sst2": "sst2", "imdb": "imdb"} | study.get("data", {})
         (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
-        assert load_study(tmp_path / "study.yaml").extent()[0] > 0
+        assert extent(load_study(tmp_path / "study.yaml"))[0] > 0
 
 
 @pytest.fixture(scope="module")

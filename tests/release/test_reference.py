@@ -6,13 +6,14 @@ import pytest
 
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.detectors import DETECTORS
-from oodsweep.core.detectors.settings import DiffusionSettings
+from oodsweep.core.methods.diffusion.settings import DiffusionSettings
 from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.settings import TrainSettings
 from oodsweep.sweeps.config.loading import load_study
 from oodsweep.sweeps.config.resources import Resources
 from oodsweep.sweeps.config.space import Search
 from oodsweep.sweeps.config.study import Analyses, Generation, Model, Study
+from oodsweep.sweeps.config.trainings import extent
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = {
@@ -37,4 +38,4 @@ def test_every_detector_is_documented():
 def test_the_example_study_loads(tmp_path):
     example = (DOCS / "study-file.md").read_text("utf-8").split("```yaml\n")[1].split("```")[0]
     (tmp_path / "example.yaml").write_text(example)
-    assert load_study(tmp_path / "example.yaml").extent() == (12, 36)
+    assert extent(load_study(tmp_path / "example.yaml")) == (12, 36)

@@ -3,7 +3,7 @@
 import torch
 
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.methods import method_class
+from oodsweep.core.methods import network_class
 from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import resolve_model
 from oodsweep.core.training.engine import Engine
@@ -47,7 +47,7 @@ def config_for(method, folder, max_length=32, seed=0, **options):
 
 
 def engine_for(config, kind=Engine, **options):
-    method_class(config.method).check(config)
+    network_class(config).check(config)
     return kind(build(config), torch.device("cpu"), EngineSettings(**options))
 
 

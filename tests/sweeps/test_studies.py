@@ -31,7 +31,7 @@ def test_one_training_serves_every_s_t_and_lambda(tiny, tmp_path):
 
     changes = {"diffusion.t": [100, 400, 700]}
     new_t.run(study, out, overrides=changes)
-    assert [[each.spec.t for each in job.passes] for job in new_t.jobs] == [[400] * 8]
+    assert [[each.spec.option("t") for each in job.passes] for job in new_t.jobs] == [[400] * 8]
     changes["diffusion.lambda"] = [0.5, 0.9, 1.0]
     new_lambda.run(study, out, overrides=changes)
     assert not new_lambda.jobs

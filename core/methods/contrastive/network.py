@@ -1,21 +1,15 @@
 """Fine-tuning with cross-entropy plus twice a contrastive loss (Zhou et al. 2021)."""
 
-from typing import Literal
-
 import torch
 import torch.nn.functional as functional
 
 from oodsweep.core.batches import Batch
-from oodsweep.core.methods.finetune.network import Finetune
+from oodsweep.core.methods.contrastive import Contrastive
+from oodsweep.core.methods.finetune.network import FinetuneNetwork
 from oodsweep.core.model_config import ModelConfig
-from oodsweep.core.schema import Schema
 
 WEIGHT = 2.0
 TEMPERATURE = 0.3
-
-
-class Options(Schema):
-    loss: Literal["margin", "supervised"]
 
 
 def margin_losses(features: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -37,14 +31,15 @@ def supervised_losses(features: torch.Tensor, labels: torch.Tensor) -> torch.Ten
     return _mean(-similarity.log_softmax(-1), positive)
 
 
-class Contrastive(Finetune):
+class ContrastiveNetwork(FinetuneNetwork):
     """Trials are ranked by cross-entropy alone, which does not depend on the batch."""
 
     couples_rows = True
+    options: Contrastive
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        margin = Options(**config.options).loss == "margin"
+        margin = self.options.loss == "margin"
         self.contrast = margin_losses if margin else supervised_losses
 
     def loss(self, batch: Batch) -> torch.Tensor:

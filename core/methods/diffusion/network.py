@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 import torch
@@ -13,33 +12,27 @@ from oodsweep.core.columns import Columns, ragged, take
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
 from oodsweep.core.fast_paths.vocabulary import Head, likeliest_tokens, summed_loss, token_losses
+from oodsweep.core.methods.diffusion import Diffusion
 from oodsweep.core.methods.diffusion.generation import judge_texts
 from oodsweep.core.methods.diffusion.process import Process, sinusoid
 from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import load_config, load_model, model_kind, require_masked_head
 from oodsweep.core.networks.backbones import BACKBONES, Hidden
 from oodsweep.core.networks.base import Network, Outputs
-from oodsweep.core.schema import Schema
 
 
-class Options(Schema):
-    noise: Literal["word", "block"]
-    beta: tuple[float, float]
-    timesteps: int
-
-
-class Diffusion(Network):
+class DiffusionNetwork(Network):
     """The last hidden state predicts x0, and the pretrained head turns it into tokens.
 
     With `word` noise, x0 is the word embedding in units of the pretrained table's standard
     deviation. With `block` noise it is the embedding block's output, positions included.
     """
 
-    decoded_share = 1.0
+    options: Diffusion
+    constants = ("scale",)
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        self.options = Options(**config.options)
         family = BACKBONES[load_config(config.model).model_type]
         self.model = load_model(family.auto_class, config.model, new_head=False)
         self.backbone = family(self.model)
@@ -57,7 +50,7 @@ class Diffusion(Network):
             )
         if model_kind(config.model) != "encoder-decoder":
             require_masked_head(config.model, config.method)
-        if Options(**config.options).noise == "block" and not BACKBONES[family].has_block:
+        if config.options["noise"] == "block" and not BACKBONES[family].has_block:
             raise InputError(f"'{name}' has no embedding block to noise: use `noise: [word]`.")
 
     def units(self, rows: Columns) -> np.ndarray:
@@ -88,7 +81,7 @@ class Diffusion(Network):
 
     def output_reconstruction(self, batch: Batch, spec: OutputSpec) -> Outputs:
         errors, losses = [], []
-        for draw in range(spec.draws or 1):
+        for draw in range(spec.option("draws") or 1):
             squared_error, head = self.reconstruct(batch, self._fixed_t(batch, spec), draw)
             errors.append(batch.mean(batch.spread(squared_error)))
             losses.append(batch.mean(batch.spread(token_losses(head, batch.ids[batch.mask]))))
@@ -98,7 +91,7 @@ class Diffusion(Network):
     def output_token_reconstruction(self, batch: Batch, spec: OutputSpec) -> Outputs:
         """What `output_reconstruction` gives, and each token's part as `token_mse`, `token_ce`."""
         draws = []
-        for draw in range(spec.draws or 1):
+        for draw in range(spec.option("draws") or 1):
             squared_error, head = self.reconstruct(batch, self._fixed_t(batch, spec), draw)
             draws.append(torch.stack([squared_error, token_losses(head, batch.ids[batch.mask])]))
         outputs: Outputs = {}
@@ -122,7 +115,7 @@ class Diffusion(Network):
 
     def output_generation(self, batch: Batch, spec: OutputSpec) -> Outputs:
         """Text from pure noise by the reverse process. Only the rows' lengths are used."""
-        stops = np.linspace(self.options.timesteps, 0, (spec.reverse_steps or 0) + 1)
+        stops = np.linspace(self.options.timesteps, 0, (spec.option("reverse_steps") or 0) + 1)
         steps = np.unique(stops.round().astype(int))[::-1].tolist()
         x = self._noise(batch, [0] * len(batch.ids), 0)[0]
         for t, earlier in pairwise(steps):
@@ -136,15 +129,17 @@ class Diffusion(Network):
     def outputs(
         self, spec: OutputSpec, examples: Examples, rows: Columns, run: Callable[[Columns], Columns]
     ) -> Columns:
-        if spec.judge is None:
+        if spec.option("judge") is None:
             return run(rows)
-        rows = take(rows, np.random.default_rng(0).permutation(len(examples))[: spec.samples])
+        rows = take(
+            rows, np.random.default_rng(0).permutation(len(examples))[: spec.option("samples")]
+        )
         text = run(rows)["text"]
         real = ragged(
             self.tokenizer.decode(ids, skip_special_tokens=True).strip()
             for ids in rows["input_ids"]
         )
-        nll, tokens = judge_texts(spec.judge, [*text, *real], self.model.device)
+        nll, tokens = judge_texts(spec.option("judge"), [*text, *real], self.model.device)
         count = len(text)
         return {"text": text, "nll": nll[:count], "tokens": tokens[:count]} | {
             "real_text": real,
@@ -174,7 +169,7 @@ class Diffusion(Network):
         return [1 + seed_of(seed) % self.options.timesteps for seed in batch.seeds]
 
     def _fixed_t(self, batch: Batch, spec: OutputSpec) -> list[int]:
-        return [spec.t or 0] * len(batch.ids)
+        return [spec.option("t") or 0] * len(batch.ids)
 
     def _token_strings(self, batch: Batch, ids: Tensor) -> np.ndarray:
         """The tokens of `ids`, at the positions where the batch has the user's text."""

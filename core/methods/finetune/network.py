@@ -15,7 +15,7 @@ from oodsweep.core.networks.base import Outputs
 from oodsweep.core.networks.classifier import Classifier, targets
 
 
-class Finetune(Classifier):
+class FinetuneNetwork(Classifier):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         self.model = load_model(

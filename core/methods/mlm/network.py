@@ -8,18 +8,14 @@ from transformers import AutoModelForMaskedLM
 from oodsweep.core.batches import Batch
 from oodsweep.core.columns import Columns
 from oodsweep.core.fast_paths.vocabulary import Head, logits_at, summed_loss, token_losses
+from oodsweep.core.methods.mlm import DRAWS
 from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import load_model, require_masked_head
 from oodsweep.core.networks.backbones import backbone_of
 from oodsweep.core.networks.base import Network, Outputs
 
-DRAWS = 7
-"""A draw masks one token in this many, about 15%. Scoring masks each token in exactly one."""
 
-
-class MaskedLM(Network):
-    decoded_share = 1 / DRAWS
-
+class MaskedLMNetwork(Network):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         self.model = load_model(AutoModelForMaskedLM, config.model, new_head=False)

@@ -16,10 +16,10 @@ from oodsweep.core.models import load_model, load_tokenizer, model_kind, require
 from oodsweep.core.networks.backbones import backbone_of
 from oodsweep.core.networks.classifier import Classifier, targets
 
-Options = Prompt
 
+class PromptNetwork(Classifier):
+    reads_special_tokens = True
 
-class PromptFinetune(Classifier):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         causal = model_kind(config.model) == "causal"
@@ -38,14 +38,18 @@ class PromptFinetune(Classifier):
         require_masked_head(config.model, config.method)
 
     @staticmethod
-    def label_words(config: ModelConfig) -> list[int]:
+    def prompt_of(config: ModelConfig) -> Prompt:
+        return Prompt(template=config.options["template"], words=config.options["words"])
+
+    @classmethod
+    def label_words(cls, config: ModelConfig) -> list[int]:
         tokenizer = load_tokenizer(config.model)
-        return word_ids(Options(**config.options), config.classes, tokenizer, config.model.source)
+        return word_ids(cls.prompt_of(config), config.classes, tokenizer, config.model.source)
 
     @classmethod
     def encode(cls, config: ModelConfig, examples: Examples) -> Columns:
         filled = fill(
-            Options(**config.options),
+            cls.prompt_of(config),
             examples,
             load_tokenizer(config.model),
             config.max_length,

@@ -24,7 +24,7 @@ MAX_ANSWER = 30
 _TOKENISE_AT_ONCE = 512
 
 
-class Span(Network):
+class SpanNetwork(Network):
     """A row is one window. One without the whole answer points at its first token."""
 
     def __init__(self, config: ModelConfig) -> None:

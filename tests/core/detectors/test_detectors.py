@@ -7,12 +7,13 @@ import pytest
 
 from oodsweep.core.columns import ragged
 from oodsweep.core.detectors import DETECTORS
+from oodsweep.core.detectors.base import variants_of
 from oodsweep.core.detectors.confidence import Energy, Entropy, MaxLogit, MaxSoftmax
 from oodsweep.core.detectors.mahalanobis import Mahalanobis, RelativeMahalanobis
 from oodsweep.core.detectors.neighbours import Cosine, Neighbour
-from oodsweep.core.detectors.settings import DiffusionSettings
 from oodsweep.core.detectors.text import Length, Unigram
-from oodsweep.core.methods import method_class
+from oodsweep.core.methods import METHODS
+from oodsweep.core.methods.diffusion.settings import DiffusionSettings
 from oodsweep.core.metrics.detection import auroc
 from oodsweep.core.scoring import text_columns
 from support.networks import config_for, engine_for, examples_of, fitted, outputs_of
@@ -27,7 +28,7 @@ def engines(tiny):
     @functools.cache
     def engine(method, pretrained):
         config = config_for(method, tiny(initializer_range=0.1))
-        if pretrained or not method_class(method).trains:
+        if pretrained or not METHODS[method].trains:
             return engine_for(config)
         return fitted(config, TRAIN, 100)[0]
 
@@ -38,7 +39,8 @@ def engines(tiny):
 def score(request, engines):
     """`score(examples, reference)` of one detector, fitted on the reference alone."""
     detector = DETECTORS[request.param]
-    [variant] = detector.variants(DiffusionSettings(t=[300]))
+    method = detector.method and METHODS[detector.method]
+    [variant] = variants_of(request.param, method, {"diffusion": DiffusionSettings(t=[300])}, {})
 
     def outputs(scorer, examples, budget):
         if scorer.spec is None:

@@ -2,6 +2,7 @@ import pytest
 
 from oodsweep.core.errors import InputError
 from oodsweep.sweeps.config.loading import load_study, parse_overrides, resolved, to_yaml
+from oodsweep.sweeps.config.trainings import trainings_of
 
 STUDY = """\
 kind: efficiency
@@ -62,7 +63,7 @@ def test_a_model_overrides_the_study_key_by_key(load):
         "search={sampler: random, trials: 4, space: {learning_rate: [1e-5], batch_size: [4, 8]}}",
         "models=[{name: a/b, train: {steps: 9, batch_size: 2}, search: {trials: 2}}]",
     )
-    settings, search = study.train_of(study.models[0]), study.search_of(study.models[0])
+    settings, search = trainings_of(study)[0].settings, trainings_of(study)[0].search
     assert (settings.steps, settings.batch_size, settings.learning_rate) == (9, 2, 1e-4)
     assert (search.kind, search.budget, search.space) == ("random", 2, {"learning_rate": [1e-5]})
 
@@ -71,7 +72,7 @@ def test_the_resolved_study_loads_as_the_same_study(load):
     study = load("models.0.train.batch_size=4", "search.space.warmup={low: 0, high: 0.2}")
     again = load(text=to_yaml(resolved(study)))
     assert again.model_dump() == study.model_dump()
-    assert again.train_of(again.models[0]) == study.train_of(study.models[0])
+    assert trainings_of(again)[0].settings == trainings_of(study)[0].settings
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,10 @@ class DiffusionSettings(Schema):
             if not 1 <= t <= self.timesteps:
                 raise ValueError(f"t must lie in 1..{self.timesteps}, and {t} does not")
         for first, last in self.beta:
-            if not 0 < first <= last < 1:
-                raise ValueError(f"beta needs 0 < first ≤ last < 1, and is [{first}, {last}]")
+            check_schedule(first, last)
         return self
+
+
+def check_schedule(first: float, last: float) -> None:
+    if not 0 < first <= last < 1:
+        raise ValueError(f"beta needs 0 < first ≤ last < 1, and is [{first}, {last}]")

@@ -1,0 +1,134 @@
+"""What a method declares."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Self, TypeVar
+
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.errors import InputError
+from oodsweep.core.model_config import ModelConfig, ModelRef, OutputSpec
+from oodsweep.core.options import Options
+from oodsweep.core.plugins import plugin_of
+from oodsweep.core.registry import Registry
+
+
+@dataclass(frozen=True)
+class Context:
+    """What planning knows of one model on one ID set."""
+
+    study: Mapping[str, Any]
+    """The study's keys, with the model's own in their place."""
+    model: ModelRef
+    id: str
+    train: Examples
+    classes: tuple[str, ...]
+    tests: list[str]
+    """The splits that are tested: ID test, then the OOD sets."""
+    judge: ModelRef | None
+    """The model that rates generated text, if the study has one."""
+    note: Callable[[str], None]
+    """Tells the user of a choice that was made for them."""
+
+
+@dataclass(frozen=True)
+class Extra:
+    """A pass that is wanted for its own sake, not by a detector."""
+
+    spec: OutputSpec
+    splits: list[str]
+    every_snapshot: bool = False
+
+
+class Method(Options):
+    """A way to train and apply a model. Its fields are its options, which a study can search.
+
+    Attributes:
+        name: What studies call it.
+        network: The `Network` subclass that carries it out, or "module:Class" to import it late.
+        gives: For each `output_<name>` of the network, the columns that it returns. A detector can
+            read any method that gives its columns, and efficiency studies need `prediction`.
+        train: Default training settings, which a study's override key by key.
+        search: The default search space, for options and training settings that are not given.
+        task: The task that it does, and `for_task` the methods that do others under its name.
+        learns: Whether it reads the training examples.
+        trains: Whether that gives weights to store.
+        descends: Whether it takes optimiser steps, so that training settings apply.
+        needs_labels: Whether it needs the ID set's classes.
+        after_training: Options that are applied to trained weights, so that every value of them
+            shares one training. Their default is None.
+        decoded_share: The share of tokens that training decodes into the vocabulary, for costs.
+        version: Part of every key: raise it when a change alters results.
+    """
+
+    name: ClassVar[str]
+    network: ClassVar[Any]
+    gives: ClassVar[Mapping[str, tuple[str, ...]]]
+    train: ClassVar[Mapping[str, Any]] = {}
+    search: ClassVar[Mapping[str, Any]] = {}
+    task: ClassVar[str] = "classification"
+    for_task: ClassVar[Mapping[str, str]] = {}
+    learns: ClassVar[bool] = True
+    trains: ClassVar[bool] = True
+    descends: ClassVar[bool] = True
+    needs_labels: ClassVar[bool] = False
+    after_training: ClassVar[tuple[str, ...]] = ()
+    decoded_share: ClassVar[float] = 0.0
+    version: ClassVar[int] = 1
+
+    @classmethod
+    def output(cls, *columns: str, **options: Any) -> OutputSpec:
+        """The first pass that gives all these columns. Raises `ValueError` if none does."""
+        for name, given in cls.gives.items():
+            if set(columns) <= set(given):
+                return OutputSpec(name=name, **options)
+        raise ValueError(f"'{cls.name}' does not give {' with '.join(columns)}")
+
+    @classmethod
+    def snapshot_steps(cls, study: Mapping[str, Any]) -> tuple[int, ...] | None:
+        """Steps whose weights are scored, as values of `s`; none means the last. None has no s."""
+        return None
+
+    def resolved(self, context: Context) -> Self:
+        """The options, with those filled in that depend on the model or the data."""
+        return self
+
+    def too_many(self, config: ModelConfig, train: Examples) -> str | None:
+        """Why the method cannot take this many examples, if so. Planning leaves the size out."""
+        return None
+
+    def extras(self, context: Context) -> list[Extra]:
+        """The passes that a detection study's `analyses` want of this method."""
+        wanted = context.study["analyses"].map and "features" in self.gives
+        return [Extra(OutputSpec(name="features"), context.tests)] if wanted else []
+
+
+METHODS: Registry[type[Method]] = Registry("method", "oodsweep.core.methods")
+M = TypeVar("M", bound=type[Method])
+
+
+def register_method(method: M) -> M:
+    """A class decorator that lets studies name a method.
+
+    Args:
+        method: A subclass of `Method` with a `name`, a `network` and what it `gives`.
+    """
+    if "name" not in vars(method) or not hasattr(method, "network") or not hasattr(method, "gives"):
+        raise InputError(f"{method.__name__} needs a `name` of its own, a `network` and `gives`.")
+    METHODS.add(method.name, method, plugin_of(method))
+    return method
+
+
+def method_of(config: ModelConfig) -> Method:
+    """The config's method, with its options."""
+    if config.plugin is not None:
+        config.plugin.load()
+    if config.method not in METHODS:
+        raise InputError(f"This oodsweep has no method '{config.method}'. Upgrade oodsweep.")
+    return METHODS[config.method].model_validate(config.options)
+
+
+def network_class(config: ModelConfig) -> Any:
+    """The `Network` subclass of the config's method. This imports torch."""
+    network = type(method_of(config)).network
+    return resolve_name(network) if isinstance(network, str) else network

@@ -1,0 +1,88 @@
+"""The typed options of a method or a detector, and sweeping them."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from oodsweep.core.errors import suggest
+from oodsweep.core.schema import Schema
+
+
+class Options(Schema):
+    """A declaration whose fields are its options. Class variables say the rest."""
+
+    axes: ClassVar[tuple[str, ...]] = ()
+    """Options that results always name, whether or not they are swept."""
+    internal: ClassVar[tuple[str, ...]] = ()
+    """Fields that a study cannot set."""
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        fields = cls.model_fields.items()
+        return [field.serialization_alias or n for n, field in fields if n not in cls.internal]
+
+    @classmethod
+    def summary(cls) -> str:
+        """The first paragraph of its docstring."""
+        return " ".join((cls.__doc__ or "").strip().partition("\n\n")[0].split())
+
+    @classmethod
+    def from_study(cls, study: Mapping[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        """The options, given the study's keys and those of the entry. Raises `ValueError`."""
+        return given
+
+    @classmethod
+    def sweep(cls, options: Mapping[str, Any]) -> list[tuple[Self, dict[str, Any]]]:
+        """Every combination, each with the options that tell it from the others.
+
+        A list is swept, unless it is itself a value of the option. Raises `ValueError`.
+        """
+        known = cls.option_names()
+        if unknown := sorted(options.keys() - set(known)):
+            hint = suggest(unknown[0], known) if known else "It has none."
+            raise ValueError(f"unknown option '{unknown[0]}'. {hint}")
+        swept = {name: value for name, value in options.items() if cls._is_swept(name, value)}
+        if empty := [name for name, values in swept.items() if not values]:
+            raise ValueError(f"{empty[0]} needs at least one value")
+        points: list[tuple[Self, dict[str, Any]]] = []
+        for values in itertools.product(*swept.values()):
+            point = cls.checked(dict(options) | dict(zip(swept, values, strict=True)))
+            dumped = point.model_dump(mode="json")
+            if all(point != other for other, _ in points):
+                points.append((point, {name: dumped[name] for name in (*cls.axes, *swept)}))
+        return points
+
+    @classmethod
+    def checked(cls, options: Mapping[str, Any]) -> Self:
+        """Raises a `ValueError` that names the option and its value."""
+        try:
+            return cls.model_validate(dict(options))
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = first["msg"].removeprefix("Value error, ")
+            if first["type"] == "missing":
+                cause = f"the option {first['loc'][0]} is missing"
+            elif first["loc"]:
+                cause = f"{first['loc'][0]} cannot be {first['input']!r}: {cause}"
+            raise ValueError(cause) from None
+
+    @classmethod
+    def _is_swept(cls, name: str, value: Any) -> bool:
+        if not isinstance(value, list):
+            return False
+        fields = cls.model_fields.items()
+        field = next(f for own, f in fields if (f.serialization_alias or own) == name)
+        try:
+            TypeAdapter[Any](field.annotation or Any).validate_python(value)
+        except ValidationError:
+            return True
+        return False
+
+
+def value_text(value: Any) -> str:
+    """An option's value as names and tables show it."""
+    if isinstance(value, list | tuple):
+        return "-".join(map(value_text, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,185 @@
+"""The trainings of a study: each model with each method, once all overrides are applied."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from oodsweep.core.calibration import ENSEMBLE
+from oodsweep.core.detectors import DETECTORS
+from oodsweep.core.detectors.base import Variant, variants_of
+from oodsweep.core.errors import suggest
+from oodsweep.core.manifest import Range
+from oodsweep.core.methods import METHODS, Method
+from oodsweep.core.options import value_text
+from oodsweep.core.training.settings import TrainSettings
+from oodsweep.sweeps.config.entries import DetectorEntry, MethodEntry
+from oodsweep.sweeps.config.space import SEARCHABLE, Search, check_params, ends_of
+from oodsweep.sweeps.config.study import Model, Study, given
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the cells of one model and method share, over ID sets, sizes and seeds."""
+
+    model: Model
+    title: str
+    """The method's name in tables."""
+    series: str
+    method: Method
+    swept: dict[str, Any]
+    """The options that tell it from other trainings of the same entry."""
+    settings: TrainSettings
+    search: Search | None
+    """None if it has no trials."""
+    variants: list[tuple[str, Variant]]
+    """Each setting of each detector that reads it."""
+    study: Mapping[str, Any]
+    """The study's keys, with the model's own prompt."""
+
+
+def trainings_of(study: Study) -> list[Training]:
+    """Raises `ValueError` for entries that do not fit together."""
+    wanted = [(m, entry) for m in study.models for entry in _methods(study, m)]
+    if not study.models and (not study.is_detection or any(d.reads for d in _named(study))):
+        raise ValueError("`models` is empty")
+    several = len({entry.title for _, entry in wanted}) > 1
+    trainings: list[Training] = []
+    for model, entry in wanted:
+        name = study.series_name(model) + (f" {entry.title}" if several else "")
+        trainings += _trainings(study, model, entry, name)
+    _check_spaces(study, trainings)
+    return trainings
+
+
+def text_variants(study: Study) -> list[tuple[str, Variant]]:
+    """The settings of the detectors that need no model."""
+    entries = [each for model in study.models for each in _named(study, model)] + _named(study)
+    entries += [DetectorEntry(name=name) for name in DETECTORS if DETECTORS[name].always]
+    plain = {entry.title: entry for entry in reversed(entries) if entry.reads is None}
+    return [pair for _, e in sorted(plain.items()) for pair in _variants(e, None, dict(study))]
+
+
+def extent(study: Study) -> tuple[int, int]:
+    """The numbers of cells and trials, as far as they follow from the study file alone."""
+    sizes = len(study.shots or study.sizes)
+    cells, trials = sizes if study.is_detection else 0, 0
+    for training in trainings_of(study):
+        count = sizes if training.method.learns or study.is_detection else 1
+        cells += count
+        trials += count * (training.search.budget if training.search else 0)
+    repeats = len(study.id) * len(study.seeds)
+    return cells * repeats, trials * repeats
+
+
+def _named(study: Study, model: Model | None = None) -> list[DetectorEntry]:
+    """A model's detectors, with those that cost no training and help an ensemble."""
+    if not study.is_detection:
+        return []
+    entries = [e for e in (model and model.detectors) or study.detectors if e.name != ENSEMBLE]
+    for entry in list(entries) if study.has_ensemble else []:
+        helper = DETECTORS[entry.name].helps_ensemble
+        if helper and helper not in (other.name for other in entries):
+            entries.append(DetectorEntry(name=helper, method=entry.method))
+    _check_distinct("detectors", [entry.title for entry in entries])
+    return entries
+
+
+def _methods(study: Study, model: Model) -> list[MethodEntry]:
+    """The methods that the model is used with, or that its detectors read."""
+    entries = model.methods or study.methods
+    if study.is_detection:
+        read = [entry.reads for entry in _named(study, model) if entry.reads]
+        # A bare name stands for the entry of that name that another detector spells out.
+        full = [entry for entry in read if entry.model_fields_set != {"name"}]
+        entries = [next((f for f in full if f.title == e.title), e) for e in read] + full
+        entries = [entry for n, entry in enumerate(entries) if entry not in entries[:n]]
+    _check_distinct("methods", [entry.title for entry in entries])
+    return entries
+
+
+def _check_distinct(key: str, titles: list[str]) -> None:
+    if twice := [title for title in titles if titles.count(title) > 1]:
+        raise ValueError(f"two {key} are called '{twice[0]}': give one a `label`")
+
+
+def _trainings(study: Study, model: Model, entry: MethodEntry, name: str) -> Iterator[Training]:
+    kind = METHODS[METHODS[entry.name].for_task.get(study.task, entry.name)]
+    if kind.task != study.task:
+        raise ValueError(f"'{entry.name}' works for {kind.task}, and the task is {study.task}")
+    if not study.is_detection and "prediction" not in kind.gives:
+        raise ValueError(f"'{entry.name}' predicts no labels, so only detectors can read it")
+    keys = dict(study) | {"prompt": model.prompt or study.prompt}
+    settings = TrainSettings.model_validate(kind.train)
+    for level in (study, model, entry):
+        settings = settings.updated(given(level.train))
+    search = _search(study, model, entry, kind)
+    options = kind.from_study(keys, entry.options)
+    try:
+        points = kind.sweep(options)
+        for searched, dimension in search.space.items() if search else ():
+            for value in ends_of(dimension):
+                check_params({searched: value}, points[0][0])
+    except ValueError as error:
+        raise ValueError(f"in the method '{entry.title}': {error}") from None
+    readers = [d for d in _named(study, model) if d.reads and d.reads.title == entry.title]
+    variants = [pair for reader in readers for pair in _variants(reader, kind, keys)]
+    for method, swept in points:
+        # In a detection study they are settings of its detectors, chosen among on dev.
+        apart = {} if study.is_detection else swept
+        series = name + "".join(f" {key}={value_text(value)}" for key, value in apart.items())
+        yield Training(model, entry.title, series, method, swept, settings, search, variants, keys)
+
+
+def _variants(
+    entry: DetectorEntry, method: type[Method] | None, keys: Mapping[str, Any]
+) -> list[tuple[str, Variant]]:
+    try:
+        return [
+            (entry.title, each) for each in variants_of(entry.name, method, keys, entry.options)
+        ]
+    except ValueError as error:
+        raise ValueError(f"in the detector '{entry.title}': {error}") from None
+
+
+def _search(study: Study, model: Model, entry: MethodEntry, kind: type[Method]) -> Search | None:
+    """A setting that a level fixes leaves the spaces of the levels before it.
+
+    Of the study's and the model's space, a method takes the names that apply to it.
+    """
+    if study.is_detection and not kind.trains:
+        return None
+    names = [*(SEARCHABLE if kind.descends else ()), *kind.option_names()]
+    keys: dict[str, Any] = {}
+    space: dict[str, Any] = {}
+    fixed: set[str] = set()
+    for level in (study, model, entry):
+        here = {*given(level.train), *(entry.options if level is entry else ())}
+        space = {name: dimension for name, dimension in space.items() if name not in here}
+        keys, fixed = keys | given(level.search), fixed | here
+        space = given(level.search).get("space", space)
+        if level is not entry:
+            space = {name: dimension for name, dimension in space.items() if name in names}
+    default = {name: value for name, value in kind.search.items() if name not in fixed | set(space)}
+    space = space | Search(space=default).space
+    if not kind.descends:
+        keys = {k: v for k, v in keys.items() if space and k in ("sampler", "trials")}
+    return Search(**keys | {"space": {n: _typed(kind, n, d) for n, d in space.items()}})
+
+
+def _typed(kind: type[Method], name: str, dimension: Any) -> Any:
+    field = kind.model_fields.get(name)
+    if field and isinstance(dimension, Range):
+        types = get_args(field.annotation) or (field.annotation,)
+        if int in types and float not in types:
+            return dimension.model_copy(update={"integer": True})
+    return dimension
+
+
+def _check_spaces(study: Study, trainings: list[Training]) -> None:
+    """A shared space may skip a method, but a name that none knows is a mistake."""
+    options = (name for training in trainings for name in training.method.option_names())
+    known = list(dict.fromkeys([*SEARCHABLE, *options]))
+    for search in (study.search, *(model.search for model in study.models)):
+        for name in given(search).get("space", {}):
+            if name not in known:
+                raise ValueError(f"'{name}' cannot be searched. {suggest(name, known)}")
