@@ -74,7 +74,7 @@ class Expansion:
         if shots := sorted(self.study.shots):
             if shots[-1] > (most := max(Counter(self.train.label or [None]).values())):
                 raise InputError(
-                    f"No class of '{self.id}' has {shots[-1]:,} shots: the largest has {most:,}."
+                    f"No class of '{self.id}' has {shots[-1]:,} examples: the most is {most:,}."
                 )
             return (self._sample(0, seed, k) for k in shots for seed in self.study.seeds)
         count = len(self.train)
