@@ -11,7 +11,7 @@ from oodsweep.core.data.audit import repeats
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.summary import word_quantiles
 from oodsweep.core.manifest import AuditRecord
-from oodsweep.core.methods import network_class
+from oodsweep.core.methods import method_class
 from oodsweep.core.model_config import ModelConfig, ModelRef
 from oodsweep.core.models import load_tokenizer, model_kind
 from oodsweep.core.schema import digest_of, key_of
@@ -55,7 +55,7 @@ def _truncated(
         for name in cell.data:
             if (config := cell.config) is None or cell.record.series in shares[name]:
                 continue
-            how = network_class(config).encoding(config)
+            how = method_class(config.method).encoding(config)
             key = key_of([_tokenizer(x) if isinstance(x, ModelRef) else x for x in how]), name
             if key not in measured:
                 measured[key] = _share_too_long(config, splits[name])
@@ -79,7 +79,7 @@ def _share_too_long(config: ModelConfig, examples: Examples) -> float:
     too_long = len(sample) - len(unsure)
     if len(unsure):
         roomier = config.model_copy(update={"max_length": config.max_length + 1})
-        rows = network_class(config).encode(roomier, unsure)
+        rows = method_class(config.method).encode(roomier, unsure)
         owners = rows.get("example", np.arange(len(unsure)))
         too_long += len(set(owners[lengths_of(rows) > config.max_length]))
     return 100 * too_long / len(sample)
