@@ -76,6 +76,9 @@ class LiveProgress(Listener):
     def retry(self, cell: CellRecord) -> None:
         self._line("Retrying", "yellow", f"{cell.title}: its worker died.")
 
+    def warn(self, text: str) -> None:
+        self._line("Warning", "yellow", text)
+
     def end(self) -> None:
         if self.console.is_terminal:
             self.bar.stop()

@@ -51,6 +51,8 @@ class CellRun:
     def record(self) -> CellRecord:
         attempts = self.search.attempts.values() if self.search else []
         trials = sorted((attempt.record() for attempt in attempts), key=lambda t: t.number)
+        if self.outcome:  # A trial that was given up runs in the next run, not in this one.
+            trials = [trial for trial in trials if trial.state != "running"]
         budget = self.search.total if self.search else 0
         update = {"trials": trials, "budget": budget} | self.outcome
         return self.cell.record.model_copy(update=update)

@@ -1,7 +1,6 @@
 """All cells of a study, as one queue of jobs."""
 
 import heapq
-import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from oodsweep.sweeps.scheduling.jobs import Job, TrainJob
 from oodsweep.sweeps.scheduling.progress import Progress
 
 MAX_CRASHES = 3
-"""How often a job's worker may die before the job counts as failed."""
+"""How many faults that are not its own a job may meet before its cells are given up."""
 HEADWAY = 0.05
 """The count starts again if a job has got further by this share, as it does from checkpoints."""
 
@@ -39,6 +38,7 @@ class JobQueue:
         self.running: dict[str, RunningJob] = {}
         self.on_change: Callable[[CellRun], None] = lambda run: None
         self.on_retry: Callable[[CellRun], None] = lambda run: None
+        self.on_warning: Callable[[str], None] = lambda text: None
         self.spared: set[str] = set()
         """Trials whose weights other runs of the same store want."""
         self._held: defaultdict[int, deque[Job]] = defaultdict(deque)
@@ -65,10 +65,17 @@ class JobQueue:
 
     def finish(self, key: str, error: str | None = None) -> None:
         """Take in what a job stored. `error` is why it stored nothing."""
-        active = self.running.pop(key)
-        job, result = active.job, None
+        job, result = self.running[key].job, None
         if isinstance(job, TrainJob) and not job.again:
-            result = self._result_of(job, error)
+            result = self.store.read_record(result_file(job.trial.key), TrialResult)
+            if result is None:
+                error = error or "A trial's result did not reach the store. Do all nodes share it?"
+        self._end(key, result, error)
+
+    def _end(self, key: str, result: TrialResult | None, error: str | None) -> None:
+        """An error without a result fails the cell: its other trials must not win by default."""
+        active = self.running.pop(key)
+        job = active.job
         for number in dict.fromkeys(active.cells):
             run = self.runs[number]
             if isinstance(job, TrainJob) and result and run.search:
@@ -81,8 +88,11 @@ class JobQueue:
         for number in active.cells:
             self._drop_losers(self.runs[number])
 
-    def crash(self, key: str, cause: str) -> None:
-        """A job's worker died, which is seldom the job's fault."""
+    def crash(self, key: str, cause: str, *, died: bool = True) -> None:
+        """A job's worker died, or its node, the hub or the store failed it.
+
+        The job is run again. If that goes on, nothing is stored, so the next run tries anew.
+        """
         active = self.running[key]
         if active.progress > self._reached.get(key, 0.0) + HEADWAY:
             self._reached[key], self._crashes[key] = active.progress, 0
@@ -91,9 +101,14 @@ class JobQueue:
             active.progress = 0.0
             self._held[active.cells[0]].append(active.job)
             heapq.heappush(self._ready, self._priority(active.cells[0]))
-            self.on_retry(self.runs[active.cells[0]])
+            run = self.runs[active.cells[0]]
+            if died:
+                self.on_retry(run)
+            else:
+                self.on_warning(f"{run.cell.record.title} will be tried again. {cause}")
         else:
-            self.finish(key, f"Its worker died {MAX_CRASHES} times. {cause}")
+            what = "Its worker died" if died else "A job could not run, and was tried"
+            self._end(key, None, f"{what} {MAX_CRASHES} times. {cause}")
 
     def progress(self) -> Progress:
         done = total = 0
@@ -134,15 +149,6 @@ class JobQueue:
         if active.job is job:
             self._held[number].append(job)
         return True
-
-    def _result_of(self, job: TrainJob, error: str | None) -> TrialResult:
-        file = result_file(job.trial.key)
-        result = self.store.read_record(file, TrialResult)
-        if result is None:
-            error = error or "Its result did not reach the store. Do all nodes share it?"
-            result = TrialResult(state="failed", error=error, started=time.time(), seconds=0)
-            self.store.write_record(file, result)
-        return result
 
     def _priority(self, number: int) -> tuple[float, float, float, int]:
         """Equal resources together, so that workers stay warm; then long trials first."""

@@ -30,5 +30,8 @@ class Listener:
     def retry(self, cell: CellRecord) -> None:
         """A worker died at this cell's work, which will be run again."""
 
+    def warn(self, text: str) -> None:
+        """Something holds the run up, such as a node's fault or a cluster that does not grow."""
+
     def end(self) -> None:
         """Ray has stopped."""
