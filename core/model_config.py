@@ -29,6 +29,8 @@ class ModelConfig(Schema):
     """What ranks trials on ID dev. None means the loss."""
     options: dict[str, Any] = {}
     """The fields of the method's class."""
+    replaces_head: bool | None = None
+    """Whether the checkpoint has a task's head. Results from keeping it have other keys."""
     plugin: Plugin | None = None
     """Where the method comes from, unless it is ours."""
 

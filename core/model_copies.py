@@ -1,6 +1,5 @@
 """Local models on other nodes: the driver copies a folder to the store, and workers fetch it."""
 
-import contextlib
 import hashlib
 import os
 import tempfile
@@ -15,6 +14,10 @@ STORE_VARIABLE = "OODSWEEP_MODEL_STORE"
 """Set on a cluster's workers: the store that holds the copies."""
 
 _SUFFIXES = {".json", ".safetensors", ".bin", ".txt", ".model", ".codes", ".spm", ".tiktoken"}
+
+
+class ModelChangedError(StoreError):
+    """A local model was overwritten during a run. That is no trial's own fault."""
 
 
 def model_files(folder: Path) -> list[Path]:
@@ -36,25 +39,37 @@ def share_model(model: ModelRef, store: Store) -> None:
         for file in model_files(Path(model.source)):
             if not store.exists(name := f"{copy_folder(model.revision)}/{file.name}"):
                 store.upload(name, file)
+        source_here(model)  # Refuses a model that changed while it was copied.
 
 
 def source_here(model: ModelRef) -> str:
     """What this process loads the model from: its hub id, its folder, or a copy of that."""
+    if model.trained or not Path(model.source).is_absolute():
+        return model.source
     location = os.environ.get(STORE_VARIABLE)
-    if location and Path(model.source).is_absolute():
-        return str(_checked_folder(model, location))
-    return model.source
+    if _holds(Path(model.source), model):
+        return model.source
+    if location:
+        return str(_copied_folder(model, location))
+    raise ModelChangedError(
+        f"The files of '{model.source}' have changed since the study was planned. Run it again: "
+        "the new model gets results of its own."
+    )
 
 
-@cache
-def _checked_folder(model: ModelRef, location: str) -> Path:
+def _holds(folder: Path, model: ModelRef) -> bool:
     """Goes by content, since another node may hold another model under the same path."""
+    try:
+        return folder_revision(folder) == model.revision
+    except OSError:
+        return False
+
+
+def _copied_folder(model: ModelRef, location: str) -> Path:
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     copy = caches / "oodsweep" / copy_folder(model.revision)
-    for folder in (Path(model.source), copy):
-        with contextlib.suppress(OSError):
-            if folder_revision(folder) == model.revision:
-                return folder
+    if _holds(copy, model):
+        return copy
     try:
         copy.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
@@ -74,5 +89,11 @@ def _download(model: ModelRef, store: Store, folder: Path) -> None:
 
 
 def _hash(file: Path) -> str:
+    facts = file.stat()
+    return _content_hash(file, facts.st_ino, facts.st_size, facts.st_ctime_ns)
+
+
+@cache
+def _content_hash(file: Path, *unless_changed: int) -> str:
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()

@@ -1,6 +1,10 @@
 """Finding and loading pretrained models, from the hub's cache, the hub or a folder."""
 
 import json
+import os
+import re
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +13,7 @@ import huggingface_hub as hub
 import torch
 import transformers
 from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+from tokenizers import Regex, pre_tokenizers
 from transformers.models.auto import modeling_auto
 
 from oodsweep.core.errors import InputError, UnreachableError
@@ -21,6 +26,12 @@ WEIGHT_FILES = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+LOADING = {
+    "dtype": torch.float32,
+    "output_loading_info": True,
+    "ignore_mismatched_sizes": True,  # `check_loaded` names the weight.
+    "use_kernels": False,
+}
 
 
 def silence_libraries() -> None:
@@ -43,12 +54,7 @@ def resolve_model(name: str, revision: str | None = None) -> ModelRef:
     except HFValidationError:
         raise InputError(f"Unknown model '{name}': it is neither a hub id nor a folder.") from None
     except Exception as error:
-        offline = isinstance(error, LocalEntryNotFoundError) and not _has_response(error)
-        if offline:
-            raise UnreachableError(
-                f"Model '{name}' is not cached, and the hub cannot be reached. Check the name and "
-                "the connection, or give the path of a folder that holds the model."
-            ) from error
+        _raise_if_passing(name, error)
         raise InputError(
             f"Unknown model '{name}': the hub has no such model, or refuses access to it. Check "
             "the spelling, set HF_TOKEN for a private model, or give the path of a folder."
@@ -58,23 +64,31 @@ def resolve_model(name: str, revision: str | None = None) -> ModelRef:
 
 def fetch_weights(model: ModelRef) -> None:
     """Download a model's weights once, so that workers neither race for them nor fail late."""
+    if not (weight_files(model, offline=True) or weight_files(model, offline=False)):
+        raise InputError(f"The weights of '{model.source}' could not be found or downloaded.")
 
-    def locate(name: str, offline: bool) -> str | None:
+
+def weight_files(model: ModelRef, *, offline: bool) -> list[Path]:
+    """The files that hold the weights; none unless all are here."""
+
+    def locate(name: str) -> Path | None:
         try:
-            return transformers.utils.cached_file(
+            path = transformers.utils.cached_file(
                 model.source, name, revision=model.revision, local_files_only=offline
             )
-        except OSError:
+        except OSError as error:
+            if not offline:
+                _raise_if_passing(model.source, error)
             return None
+        return Path(path) if path else None
 
-    for offline in (True, False):
-        for name in WEIGHT_FILES:
-            if (path := locate(name, offline)) is None:
-                continue
-            index = json.loads(Path(path).read_text()) if name.endswith(".json") else {}
-            if all(locate(shard, offline) for shard in set(index.get("weight_map", {}).values())):
-                return
-    raise InputError(f"The weights of '{model.source}' could not be found or downloaded.")
+    for path in filter(None, map(locate, WEIGHT_FILES)):
+        if path.suffix != ".json":
+            return [path]
+        shards = list(map(locate, sorted(set(json.loads(path.read_text())["weight_map"].values()))))
+        if all(shards):
+            return list(filter(None, shards))
+    return []
 
 
 @cache
@@ -85,35 +99,109 @@ def load_config(model: ModelRef) -> Any:
 @lru_cache(maxsize=8)
 def load_tokenizer(model: ModelRef) -> Any:
     """The model's tokenizer, which reads `[SEP]` or `<mask>` in a user's text as plain text."""
+    cause = "its files are missing"
     # Without its files transformers builds an empty tokenizer, so a bare cache is not enough.
     for offline in (True, False):
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(
                 source_here(model), split_special_tokens=True, **_pinned(model, offline)
             )
-        except (OSError, ValueError, TypeError):
+        except (OSError, ValueError, TypeError, ImportError) as error:
+            if not offline:
+                _raise_if_passing(model.source, error)
+            cause = " ".join(str(error).split())[:300].rstrip(".")
             continue
         if len(tokenizer) > len(tokenizer.all_special_ids) + 1:
+            _keep_text_plain(tokenizer)
             return tokenizer
-    raise InputError(f"Model '{model.source}' has no tokenizer that can be loaded.")
+    raise InputError(f"Model '{model.source}' has no tokenizer that can be loaded: {cause}.")
+
+
+def _keep_text_plain(tokenizer: Any) -> None:
+    """A Unigram vocabulary holds `</s>` as an ordinary piece too. Cut such text, so none fits."""
+    special = [t for t in tokenizer.all_special_tokens if t != tokenizer.unk_token and len(t) > 1]
+    if not tokenizer.is_fast or not special:
+        return
+    read = zip(special, tokenizer(special, add_special_tokens=False)["input_ids"], strict=True)
+    if leaking := [token for token, ids in read if tokenizer.convert_tokens_to_ids(token) in ids]:
+        starts = "|".join(f"{re.escape(token[0])}(?={re.escape(token[1:])})" for token in leaking)
+        cut = pre_tokenizers.Split(Regex(starts), "merged_with_previous")
+        backend = tokenizer.backend_tokenizer
+        backend.pre_tokenizer = pre_tokenizers.Sequence(
+            [*filter(None, [backend.pre_tokenizer]), cut]
+        )
+
+
+@dataclass
+class Request(BaseException):
+    """What a network asked `load_model` for. Raised in place of loading, under `only_asking`."""
+
+    auto_class: Any
+    model: ModelRef
+    new_head: bool
+    config: dict[str, Any]
+
+
+only_asking: ContextVar[bool] = ContextVar("only_asking", default=False)
 
 
 def load_model(auto_class: Any, model: ModelRef, *, new_head: bool, **config: Any) -> Any:
-    """A fresh copy of the model. Unless it gets a new head, every weight must be pretrained."""
-    network, report = _from_pretrained(
-        auto_class,
-        model,
-        dtype=torch.float32,
-        output_loading_info=True,
-        ignore_mismatched_sizes=new_head,
-        **config,
-    )
-    missing = sorted(name for name in report["missing_keys"] if "pooler" not in name)
-    if missing and not new_head:
-        raise InputError(
-            f"Model '{model.source}' has no pretrained {missing[0]}, which this method needs."
-        )
+    """A fresh copy of a pretrained model, in float32. Every weight must load, or it is refused.
+
+    Args:
+        auto_class: Such as `transformers.AutoModelForSequenceClassification`.
+        model: The checkpoint, as in a network's `config.model`.
+        new_head: Whether the layers above the base model are drawn anew, from torch's seed.
+        config: Changes to the model's configuration.
+    """
+    if only_asking.get():
+        raise Request(auto_class, model, new_head, config)
+    network, report = _from_pretrained(auto_class, model, **LOADING | config)
+    source_here(model)  # A local model may have been overwritten meanwhile.
+    new_head = new_head and not model.trained
+    check_loaded(network, report, model, new_head=new_head)
+    if new_head and _head_names(network) - set(report["missing_keys"]):
+        _draw_head(network)
     return network
+
+
+def check_loaded(network: Any, report: dict[str, Any], model: ModelRef, *, new_head: bool) -> None:
+    """transformers fills what it cannot load with random values, and only logs it."""
+    spared = _head_names(network) if new_head else set()
+    for name, found, wanted in sorted(report["mismatched_keys"]):
+        if name not in spared:
+            raise InputError(
+                f"Model '{model.source}' has {name} of shape {tuple(found)}, and its config.json "
+                f"needs {tuple(wanted)}."
+            )
+    # Many checkpoints come without a pooler, which only a new head reads.
+    missing = sorted(name for name in set(report["missing_keys"]) - spared if "pooler" not in name)
+    if missing:
+        others = sorted(report["unexpected_keys"])
+        hint = f" Its file has other names, such as {others[0]}." if len(others) > 9 else ""
+        raise InputError(
+            f"Model '{model.source}' has no pretrained {missing[0]}, which this method needs.{hint}"
+        )
+
+
+def has_task_head(model: ModelRef) -> bool:
+    """Whether the checkpoint was fine-tuned with a head, which a new one replaces."""
+    heads = ("Classification", "ForQuestionAnswering", "ForMultipleChoice")
+    return any(name.endswith(heads) for name in load_config(model).architectures or ())
+
+
+def _head_names(network: Any) -> set[str]:
+    base = {id(weight) for weight in network.base_model.parameters()}
+    return {name for name, weight in network.named_parameters() if id(weight) not in base}
+
+
+def _draw_head(network: Any) -> None:
+    """An old head's rows stand for other classes, and would be matched to ours by position."""
+    for owner in sorted({name.rpartition(".")[0] for name in _head_names(network)}):
+        layer = network.get_submodule(owner)
+        for weight in layer.parameters(recurse=False):
+            weight._is_hf_initialized = False  # Or else it is left as it is.
+        network._init_weights(layer)
 
 
 def model_kind(model: ModelRef) -> Literal["encoder", "encoder-decoder", "causal"]:
@@ -142,12 +230,9 @@ def require_masked_head(model: ModelRef, method: str) -> None:
 
 
 def longest_input(model: ModelRef) -> int | None:
-    """The most tokens that the model has positions for."""
-    config = load_config(model)
-    positions = getattr(config, "max_position_embeddings", None)
-    if positions and any(name in config.model_type for name in ("roberta", "camembert", "mpnet")):
-        return positions - config.pad_token_id - 1  # Their positions start after the pad index.
-    return positions
+    """The positions that the model's configuration states. Some architectures read fewer."""
+    positions = getattr(load_config(model), "max_position_embeddings", None)
+    return positions if positions and positions > 0 else None
 
 
 @cache
@@ -171,12 +256,14 @@ def count_word_parameters(model: ModelRef) -> int:
 
 def _from_pretrained(auto_class: Any, model: ModelRef, **arguments: Any) -> Any:
     source = source_here(model)
+    os.environ["USE_HUB_KERNELS"] = "NO"  # Or else transformers fetches and runs code on a GPU.
     try:
         try:
             return auto_class.from_pretrained(source, **_pinned(model, True), **arguments)
         except OSError:
             return auto_class.from_pretrained(source, **_pinned(model, False), **arguments)
     except (OSError, ValueError) as error:
+        _raise_if_passing(model.source, error)
         cause = str(error).splitlines()[0]
         raise InputError(f"Model '{model.source}' cannot be loaded: {cause}") from error
 
@@ -185,5 +272,20 @@ def _pinned(model: ModelRef, offline: bool) -> dict[str, Any]:
     return {"revision": model.revision, "local_files_only": offline, "trust_remote_code": False}
 
 
-def _has_response(error: BaseException) -> bool:
-    return getattr(error.__cause__, "response", None) is not None
+def _raise_if_passing(name: str, error: BaseException) -> None:
+    """A hub that is down or busy says nothing about the model."""
+    causes: list[BaseException] = [error]
+    while (cause := causes[-1].__cause__) is not None:
+        causes.append(cause)
+    responses = (getattr(cause, "response", None) for cause in causes)
+    status = next((response.status_code for response in responses if response is not None), None)
+    if status is not None and (status == 429 or status >= 500):
+        raise UnreachableError(
+            f"Model '{name}' is not cached, and the hub is busy or down (status {status}). Try "
+            "again later; with HF_TOKEN set, it allows more requests."
+        ) from error
+    if status is None and any(isinstance(cause, LocalEntryNotFoundError) for cause in causes):
+        raise UnreachableError(
+            f"Model '{name}' is not cached, and the hub cannot be reached. Check the name and "
+            "the connection, or give the path of a folder that holds the model."
+        ) from error

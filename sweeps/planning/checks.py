@@ -1,38 +1,40 @@
-"""Refusing cells that cannot work, without loading any weights."""
+"""Refusing cells that cannot work, before any trial."""
 
 import importlib.util
 
 from oodsweep.core.detectors import DETECTORS
-from oodsweep.core.errors import InputError
+from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.extras import missing
 from oodsweep.core.methods import METHODS, network_class
 from oodsweep.core.model_config import ModelConfig
-from oodsweep.core.models import longest_input
+from oodsweep.core.plugins import describe
 from oodsweep.core.schema import key_of
 from oodsweep.sweeps.planning.cells import Cell
+from oodsweep.sweeps.planning.model_check import check_model
 
 
 def check_cells(cells: list[Cell]) -> None:
     """Raise `InputError` for the first fault."""
     for cell in cells:
         _check_snapshots(cell)
+        _check_labelled(cell)
     # The rest depends on neither size nor seed.
     kinds = {(c.record.model, c.record.method, key_of(c.record.options)): c for c in cells}
     for cell in kinds.values():
         if cell.config is not None:
-            _check_length(cell, cell.config)
-            network_class(cell.config).check(cell.config)
+            _check_network(cell, cell.config)
         if cell.engine.type == "deepspeed" and not importlib.util.find_spec("deepspeed"):
             raise InputError(f"The deepspeed engine {missing('deepspeed')}")
-    for cell in cells:
-        _check_labelled(cell)
 
 
-def _check_length(cell: Cell, config: ModelConfig) -> None:
-    if (longest := longest_input(config.model)) and config.max_length > longest > 0:
-        raise InputError(
-            f"max_length is {config.max_length}, but '{cell.record.model}' reads {longest} at most."
-        )
+def _check_network(cell: Cell, config: ModelConfig) -> None:
+    try:
+        network_class(config).check(config)
+        check_model(config, cell.train, cell.record.model)
+    except Exception as error:
+        if config.plugin is None or isinstance(error, OodsweepError):
+            raise
+        raise InputError(f"The method '{config.method}' failed: {describe(error)}") from error
 
 
 def _check_labelled(cell: Cell) -> None:

@@ -12,7 +12,7 @@ from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import CellRecord
 from oodsweep.core.methods.base import Context, Extra, Method
 from oodsweep.core.model_config import ModelConfig, ModelRef, OutputSpec
-from oodsweep.core.models import count_parameters, count_word_parameters
+from oodsweep.core.models import count_parameters, count_word_parameters, has_task_head
 from oodsweep.core.options import value_text
 from oodsweep.core.plugins import plugin_of
 from oodsweep.core.schema import key_of
@@ -155,6 +155,7 @@ class Expansion:
             classes=self.classes if method.needs_labels else (),
             metric=study.ranking_metric,
             options=options,
+            replaces_head=(method.trains and has_task_head(ref)) or None,
             plugin=plugin_of(type(method)),
         )
         settings = training.settings if method.descends else None

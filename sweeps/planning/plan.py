@@ -69,13 +69,11 @@ class Plan:
         )
 
     def prepare(self, store: Store) -> None:
-        """The prepare stage: put the data where workers find it, and download the models."""
+        """The prepare stage: put the data where workers find it."""
         subsamples = [rows for cell in self.cells for rows in cell.data.values()]
         distinct = {rows.digest: rows for rows in [*self.datasets.splits.values(), *subsamples]}
         for rows in distinct.values():
             store.write_examples(rows)
-        for model in self.models:
-            fetch_weights(model)
 
 
 def make_plan(study: Study, *, partial: bool = False) -> Plan:
@@ -96,6 +94,8 @@ def make_plan(study: Study, *, partial: bool = False) -> Plan:
             unreachable.append(error)
     if unreachable and not partial:
         raise unreachable[0]
+    for model in [] if partial else refs.values():
+        fetch_weights(model)  # First, so that the checks see them.
     if JUDGE in refs and model_kind(refs[JUDGE]) != "causal":
         raise InputError(f"The judge '{refs[JUDGE].source}' must be a causal language model.")
     expansions = [Expansion(study, datasets, refs, name) for name in study.id if datasets.has(name)]
