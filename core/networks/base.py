@@ -1,7 +1,7 @@
 """The interface of a network, which carries a method out."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
@@ -59,6 +59,13 @@ class Network(torch.nn.Module):
     def used_tokens(self, rows: Columns) -> np.ndarray | None:
         """The only embedding rows that training on these rows touches, or None if it is all."""
         return None
+
+    def parameter_groups(self) -> list[tuple[Iterable[torch.nn.Parameter], float]]:
+        """Parameters that learn at a multiple of the learning rate, as (parameters, multiple).
+
+        The others learn at the rate itself, unless `requires_grad` is off when training starts.
+        """
+        return []
 
     def stored_weights(self) -> dict[str, torch.nn.Parameter]:
         """What a training stores, by name. The rest must be as `__init__` leaves it."""

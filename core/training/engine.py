@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -16,26 +15,19 @@ from oodsweep.core.fast_paths.embedding_rows import UsedRows
 from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.networks.base import Network, Outputs
 from oodsweep.core.training.engine_settings import EngineSettings
+from oodsweep.core.training.optimizer import make_optimizer, set_learning_rate, trained_weights
 from oodsweep.core.training.settings import TrainSettings
 
 _PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _STATE_FILE = "state.safetensors"
 
 
-def make_optimizer(weights: Sequence[torch.Tensor], settings: TrainSettings) -> torch.optim.AdamW:
-    matrices = [weight for weight in weights if weight.ndim > 1]
-    vectors = [weight for weight in weights if weight.ndim <= 1]
-    groups: list[dict[str, Any]] = [
-        {"params": matrices, "weight_decay": settings.weight_decay},
-        {"params": vectors, "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, lr=settings.learning_rate, fused=True)
-
-
 class Engine:
     """Plain PyTorch. An engine of several ranks has every one of them make every call."""
 
     rank, ranks = 0, 1
+    may_shrink = True
+    """Whether running out of memory leads to smaller parts of a batch."""
 
     def __init__(
         self, network: Network, device: torch.device, options: EngineSettings | None = None
@@ -45,7 +37,7 @@ class Engine:
         self.used: UsedRows | None = None
         self._table_is_stale = False
         if self.options.activation_checkpointing:
-            network.model.activation_checkpointing_enable()
+            network.model.gradient_checkpointing_enable({"use_reentrant": False})
         self.place()
 
     def place(self) -> None:
@@ -62,12 +54,14 @@ class Engine:
 
     def start(self, settings: TrainSettings, rows: Columns) -> None:
         """Get ready to train on these rows."""
-        self.settings, self.trained = settings, list(self.network.parameters())
+        self.settings, weights = settings, trained_weights(self.network)
         if self.network.fast and (tokens := self.network.used_tokens(rows)) is not None:
             table = self.network.model.get_input_embeddings()
-            self.used = UsedRows(table, np.union1d(tokens, [self.pad_id]))
-            self.trained = [self.used.weight if w is table.weight else w for w in self.trained]
-        self.optimizer = make_optimizer(self.trained, settings)
+            if table.weight in weights:
+                self._table_multiple = weights[table.weight]
+                used = self.used = UsedRows(table, np.union1d(tokens, [self.pad_id]))
+                weights = {used.weight if w is table.weight else w: m for w, m in weights.items()}
+        self.trained, self.optimizer = list(weights), make_optimizer(weights, settings)
         self.scaler = torch.amp.GradScaler(
             self.device.type, enabled=self.precision == torch.float16
         )
@@ -86,13 +80,12 @@ class Engine:
         if self.settings.max_grad_norm:
             self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.trained, self.settings.max_grad_norm, foreach=True)
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate
+        set_learning_rate(self.optimizer, learning_rate)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
         if self.used:
-            self.used.decay *= 1 - learning_rate * self.settings.weight_decay
+            self.used.decay *= 1 - learning_rate * self._table_multiple * self.settings.weight_decay
             self._table_is_stale = True
         return total
 

@@ -14,7 +14,8 @@ import torch.distributed as distributed
 from oodsweep.core.columns import Columns
 from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.networks.base import Outputs
-from oodsweep.core.training.engine import Engine, make_optimizer
+from oodsweep.core.training.engine import Engine
+from oodsweep.core.training.optimizer import make_optimizer, set_learning_rate, trained_weights
 from oodsweep.core.training.settings import TrainSettings
 
 _PATIENCE = timedelta(minutes=60)
@@ -30,7 +31,11 @@ def join_ranks(
     rank: int, ranks: int, host: str, port: int, device: torch.device, server: socket.socket | None
 ) -> None:
     """Make this process one rank of a group, for its lifetime. Rank 0 gives its `listen` socket."""
-    os.environ |= {"RANK": str(rank), "WORLD_SIZE": str(ranks), "LOCAL_RANK": "0"}
+    os.environ |= {
+        "RANK": str(rank),
+        "WORLD_SIZE": str(ranks),
+        "LOCAL_RANK": str(device.index or 0),
+    }
     os.environ |= {"MASTER_ADDR": host, "MASTER_PORT": str(port), "DS_ACCELERATOR": device.type}
     if host.startswith("127."):
         loopback = socket.if_nameindex()[0][1]
@@ -78,7 +83,7 @@ class ShardedEngine(Engine):
             "bf16": {"enabled": self.precision == torch.bfloat16},
             "fp16": {"enabled": self.precision == torch.float16},
         }
-        optimizer = make_optimizer(list(self.network.parameters()), settings)
+        optimizer = make_optimizer(trained_weights(self.network), settings)
         self.sharded, self.optimizer, *_ = deepspeed.initialize(
             model=self.network, optimizer=optimizer, config=config
         )
@@ -88,8 +93,7 @@ class ShardedEngine(Engine):
                 deepspeed.zero.register_external_parameter(self.network, weight)
 
     def step(self, rows: Columns, seeds: Sequence[int], learning_rate: float) -> float:
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate
+        set_learning_rate(self.optimizer, learning_rate)
         total = torch.zeros((), device=self.device)
         for batch, share in self.parts(rows, seeds):
             loss = self.sharded(batch) * share
