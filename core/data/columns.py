@@ -6,6 +6,7 @@ from typing import Any
 from oodsweep.core.data.names import SPLIT_NAMES, bare, is_number, label_name, listed
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import RawTable
+from oodsweep.core.data.words import split_words
 
 _PAIRS = [
     ("sentence1", "sentence2"),
@@ -101,7 +102,7 @@ def _spread(values: list[Any]) -> list[Any]:
 def _words(values: list[Any]) -> float:
     """The mean number of words with letters in them."""
     texts = [value[:300] for value in _spread(values) if isinstance(value, str) and value]
-    words = sum(any(map(str.isalpha, word)) for text in texts for word in text.split())
+    words = sum(any(map(str.isalpha, word)) for text in texts for word in split_words(text))
     return words / max(1, len(texts))
 
 

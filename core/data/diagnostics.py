@@ -1,6 +1,6 @@
 """What is said about data while it is read."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ class Diagnostics:
     subject: str = ""
     file: str = ""
     warnings: list[str] = field(default_factory=list)
+    spellings: Counter[tuple[str | None, str | None]] = field(default_factory=Counter)
+    """How often each label was written in each way."""
     _notes: list[_Note] = field(default_factory=list)
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.data.names import bare, is_number, listed
+from oodsweep.core.data.names import bare, is_number, label_name, listed
 from oodsweep.core.errors import InputError
 
 _NLI = {"entailment", "neutral", "contradiction"}
@@ -38,7 +38,9 @@ def match_labels(
         # 1 is "positive" on a scale of two, and "neutral" on a scale of three.
         fewer = 1 < len(labels) < len(classes) <= 5
         own = name == id_name or name.startswith((f"{id_name} ", f"{id_name}/"))
-        if fewer and not own and all(map(is_number, classes)):
+        # A set that has only one of `01` and `1` is read without the zero.
+        twins = {label_name(x) for x in classes if x not in labels} & set(labels)
+        if not own and (twins or (fewer and all(map(is_number, classes)))):
             raise InputError(
                 f"{both}. Numbers on different scales need not mean the same: name the classes of "
                 f"both with `labels`, as in `labels: {{{labels[0]}: NAME, ...}}`."

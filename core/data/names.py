@@ -5,6 +5,10 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
+import regex
+
+from oodsweep.core.data.words import MARK, has_marks
+
 SPLIT_NAMES = {
     "train": "train",
     "training": "train",
@@ -26,6 +30,8 @@ _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?(e[+-]\d\d)?")
 _WHOLE = re.compile(r"([+-]?\d{1,15})(?:\.0*|,00?)?(?:e\+00)?")
 _NOT_ALPHANUMERIC = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 _NOT_A_WORD = re.compile(r"[\W_]+")
+_NO_SPELLING = regex.compile(rf"[^\p{{L}}\p{{N}}{MARK}]+", regex.VERSION1)
+_PADDED = re.compile(r"0\d{1,14}")
 _INVISIBLE = str.maketrans({"\u200b": None, "\ufeff": None, "\u2212": "-"})
 
 
@@ -37,15 +43,25 @@ def label_name(value: Any) -> str | None:
     return str(int(whole[1])) if (whole := _WHOLE.fullmatch(name)) else name or None
 
 
+def padded_name(value: Any) -> str | None:
+    """As `label_name`, but `01` stays `01`: only a whole set shows whether that is `1`."""
+    text = str(value).strip()
+    return text if _PADDED.fullmatch(text) else label_name(value)
+
+
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
 
-def bare(text: str) -> str:
-    """The letters and digits of a text or a column name, in lower case."""
+def bare(text: str, *, marks: bool = True) -> str:
+    """The letters and digits of a text or a column name, in lower case and without accents.
+
+    Marks that spell, such as the vowels of Hindi and Thai, stay unless `marks` is False.
+    """
     if text.isascii():
         return text.encode().lower().translate(None, _NOT_ALPHANUMERIC).decode()
-    return _NOT_A_WORD.sub("", unicodedata.normalize("NFKD", text).casefold())
+    text = unicodedata.normalize("NFKD", text).casefold()
+    return (_NO_SPELLING if marks and has_marks(text) else _NOT_A_WORD).sub("", text)
 
 
 def counted(number: int, noun: str) -> str:

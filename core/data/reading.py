@@ -10,7 +10,7 @@ from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.folders import read_paths
 from oodsweep.core.data.names import counted, label_name, listed
-from oodsweep.core.data.placeholders import without_placeholders
+from oodsweep.core.data.placeholders import label_names, without_placeholders
 from oodsweep.core.data.questions import answer_column, read_answers
 from oodsweep.core.data.spec import DataSpec, Task
 from oodsweep.core.data.table import RawTable
@@ -90,11 +90,13 @@ def _examples(table: RawTable, spec: DataSpec, task: Task | None) -> Examples:
         columns["answers"], columns["span"] = read_answers(table, answers, columns["pair"])
         chosen.append(f"answers from '{answers}'")
     elif label := _label_column(table, spec, task, [*texts, pair]):
-        columns["label"] = _names(table, label)
+        cells = _cells(table, label)
+        columns["label"] = label_names(cells, spec, diagnostics)
+        diagnostics.spellings.update(zip(columns["label"], cells, strict=True))
         chosen.append(f"label from '{label}'")
     groups = [table.find(spec.group, "group")] if spec.group else table.named(["heuristic"])
     if groups:
-        columns["group"] = [name or "none" for name in _names(table, groups[0])]
+        columns["group"] = [label_name(cell) or "none" for cell in _cells(table, groups[0])]
         chosen.append(f"group from '{groups[0]}'")
     obvious = task and chosen in (["text from 'text'"], ["text from 'text'", "label from 'label'"])
     diagnostics.note_rows(len(table), "" if obvious else ", ".join(chosen))
@@ -119,7 +121,8 @@ def _label_column(
     if needed:
         raise table.diagnostics.error(
             f"no labels among the columns {listed(table.columns)}. Set `label` to their column, "
-            "or `format: labelled_lines` if each line starts with one."
+            "or `format: labelled_lines` if each line starts with one. If another file has them "
+            "line by line, give both, as in `[texts.txt, labels.txt]`: its name must say `labels`."
         )
     if found:
         table.diagnostics.note(f"read without labels: set `label` to one of {listed(found)}.")
@@ -152,7 +155,7 @@ def _clean(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
 
 
-def _names(table: RawTable, column: str) -> list[str | None]:
+def _cells(table: RawTable, column: str) -> list[str | None]:
     values = []
     for row, value in enumerate(table.columns[column], 1):
         if isinstance(value, list) and len(value) <= 1:
@@ -162,5 +165,4 @@ def _names(table: RawTable, column: str) -> list[str | None]:
                 f"'{column}' of row {row:,} is not one label: {str(value)[:40]}."
             )
         values.append(None if value is None or value != value else str(value))
-    names = {value: label_name(value) for value in set(values)}
-    return [names[value] for value in values]
+    return values

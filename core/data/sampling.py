@@ -67,7 +67,7 @@ def split_off(examples: Examples, share: float = 0.1) -> tuple[Examples, Example
     texts = (examples.pair or []) if questions else examples.joined()
     same = defaultdict(list)
     for row, text in enumerate(texts):
-        same[bare(text) or text].append(row)
+        same[bare(text, marks=False) or text].append(row)
     groups = list(same.values())
     classes = defaultdict(list)
     for index in shuffled(len(groups), f"split {DATA_SEED}"):

@@ -1,14 +1,17 @@
 """A data set as a study uses it: read, cleaned, split and sampled."""
 
+import gc
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from oodsweep.core.data.audit import duplicates
 from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.data.labels import class_names, renamed
-from oodsweep.core.data.names import counted, label_name, listed
+from oodsweep.core.data.labels import class_names
+from oodsweep.core.data.names import counted, listed
+from oodsweep.core.data.relabelling import keep_rows, relabelled, settle_zeros, spellings
 from oodsweep.core.data.sampling import limited, split_off
 from oodsweep.core.data.sources import Readers, split_readers
 from oodsweep.core.data.spec import DataSpec, Task
@@ -27,8 +30,23 @@ class DataSet:
     """
     notes: list[str]
     warnings: list[str]
+    spellings: dict[str, str]
+    """Each class as the user's files write it, such as `Card Fee` for `card fee`."""
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Each full collection walks every row read so far, and rows form no cycles."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def load_set(name: str, spec: DataSpec, *, task: Task, as_id: bool, as_ood: bool) -> DataSet:
     """Reads the splits that the set's roles need, and no others."""
     diagnostics = Diagnostics(name)
@@ -36,9 +54,11 @@ def load_set(name: str, spec: DataSpec, *, task: Task, as_id: bool, as_ood: bool
         raise diagnostics.error("`labels` does not apply to question answering.")
     try:
         readers = split_readers(spec, task, diagnostics)
+        needed = _needed(readers, spec, as_id, as_ood, diagnostics)
+        splits, spec = settle_zeros({x: readers[x]() for x in needed}, spec, diagnostics)
         splits = {
-            split: _cleaned(readers[split](), spec, task, diagnostics.about(f"{name} {split}"))
-            for split in _needed(readers, spec, as_id, as_ood, diagnostics)
+            split: _cleaned(examples, spec, task, diagnostics.about(f"{name} {split}"))
+            for split, examples in splits.items()
         }
     except InputError as error:
         if str(error).startswith(name):
@@ -59,7 +79,11 @@ def load_set(name: str, spec: DataSpec, *, task: Task, as_id: bool, as_ood: bool
         splits[split] = _finished(split, examples, spec, diagnostics.about(f"{name} {split}"))
     if as_id and task == "classification" and len(classes := class_names(splits["train"])) < 2:
         raise diagnostics.error(f"train has only the class {listed(classes)}.")
-    return DataSet(splits, diagnostics.notes, diagnostics.warnings)
+    if as_id and task == "detection":
+        _check_unseen(splits, spec, diagnostics)
+    names = sorted({label for examples in splits.values() for label in class_names(examples)})
+    spelt = spellings(names, spec, diagnostics)
+    return DataSet(splits, diagnostics.notes, diagnostics.warnings, spelt)
 
 
 def _needed(
@@ -86,7 +110,8 @@ def _completed(
     splits: dict[str, Examples], task: Task, diagnostics: Diagnostics
 ) -> dict[str, Examples]:
     """With test and dev carved from train, where they are not given."""
-    splits, carved = dict(splits), []
+    splits = dict(splits)
+    carved: list[str] = []
     for split, share, word in [("test", 0.2, "fifth"), ("dev", 0.1, "tenth")]:
         if split not in splits:
             splits["train"], splits[split] = split_off(splits["train"], share)
@@ -105,55 +130,26 @@ def _cleaned(examples: Examples, spec: DataSpec, task: Task, diagnostics: Diagno
     has_text = [bool(text) for text in examples.text]
     if examples.pair is not None:
         has_text = [a and bool(b.strip()) for a, b in zip(has_text, examples.pair, strict=True)]
-    examples = _keep(examples, has_text, "without text", diagnostics)
+    examples = keep_rows(examples, has_text, "without text", diagnostics)
     if examples.answers is not None:
-        examples = _keep(
+        examples = keep_rows(
             examples, [bool(x) for x in examples.answers], "without an answer", diagnostics
         )
     if task == "classification":
         labelled = [label is not None for label in examples.label or [None] * len(examples)]
         if not any(labelled):
             raise diagnostics.error("no row has a label. Give a labelled split in its place.")
-        examples = _keep(examples, labelled, "without a label", diagnostics)
-    if spec.labels and examples.label is not None:
-        kept = {*spec.labels, *map(label_name, spec.held_labels), None}
-        others = sorted(set(class_names(examples)) - kept)
-        why = f"labelled {listed(others)}, which `labels` does not list"
-        _check_spelling(spec.labels, class_names(examples), diagnostics)
-        examples = _keep(examples, [label in kept for label in examples.label], why, diagnostics)
-        examples = renamed(examples, spec.labels)
+        examples = keep_rows(examples, labelled, "without a label", diagnostics)
+    examples = relabelled(examples, spec, diagnostics)
     if examples.label is not None and not class_names(examples):
         return Examples(examples.text, examples.pair, group=examples.group)
     return examples
 
 
-def _check_spelling(
-    wanted: Collection[str], present: Sequence[str], diagnostics: Diagnostics
-) -> None:
-    """A misspelt entry of `labels` would drop a whole class."""
-    unused = [label for label in wanted if label not in present]
-    unlisted = [label for label in present if label not in wanted]
-    if unused and unlisted:
-        diagnostics.warn(
-            f"no row has {listed(unused)} from `labels`, and the rows with {listed(unlisted)} "
-            "are dropped. Is that a misspelling?"
-        )
-
-
-def _keep(examples: Examples, keep: Sequence[bool], why: str, diagnostics: Diagnostics) -> Examples:
-    dropped = len(keep) - sum(keep)
-    if not dropped:
-        return examples
-    if dropped == len(keep):
-        raise diagnostics.error(f"no rows are left after dropping {counted(dropped, 'row')} {why}.")
-    diagnostics.note(f"dropped {counted(dropped, 'row')} {why}.")
-    return examples.take(row for row, kept in enumerate(keep) if kept)
-
-
 def _hold_out(
     splits: dict[str, Examples], labels: Sequence[str], diagnostics: Diagnostics
 ) -> dict[str, Examples]:
-    held = {label_name(label) or label for label in labels}
+    held = set(labels)
     present = {label for examples in splits.values() for label in class_names(examples)}
     if unknown := sorted(held - present):
         raise diagnostics.error(
@@ -167,10 +163,31 @@ def _hold_out(
             raise here.error(f"no row is labelled {listed(sorted(held))}, so none is held out.")
         if split == "train" and None in (examples.label or [None]):
             here.warn("rows without a label stay in training, and may be of a held-out class.")
-        result[split] = _keep(examples, [not x for x in out], "of the held-out classes", here)
+        result[split] = keep_rows(examples, [not x for x in out], "of the held-out classes", here)
         if split in _HELD_OUT and any(out):
             result[_HELD_OUT[split]] = examples.take(row for row, x in enumerate(out) if x)
     return result
+
+
+def _check_unseen(splits: dict[str, Examples], spec: DataSpec, diagnostics: Diagnostics) -> None:
+    """Rows of a class that train lacks are not in-distribution, whichever file they are in."""
+    known = {None, *class_names(splits["train"])}
+    for split in ("dev", "test") if len(known) > 1 else ():
+        unseen = Counter(label for label in splits[split].label or () if label not in known)
+        if not unseen:
+            continue
+        here, names = diagnostics.about(f"{diagnostics.subject} {split}"), sorted(map(str, unseen))
+        rows = f"{unseen.total():,} of {counted(len(splits[split]), 'row')}"
+        what = f"train lacks {listed(names)}, the label of {rows}"
+        if spec.held_share:
+            here.note(f"{what}, which {'are held out' if split == 'test' else 'are not used'}.")
+            continue
+        held = [x if x.isidentifier() else repr(x) for x in (*spec.held_labels, *names)]
+        fix = ", ".join(held if len(held) <= 12 else [*held[:12], "..."])
+        here.warn(
+            f"{what}. They count as in-distribution, which lowers every detector's scores. Set "
+            f"`hold_out: [{fix}]` to test on them as OOD, or drop them with `labels`."
+        )
 
 
 def _finished(split: str, examples: Examples, spec: DataSpec, diagnostics: Diagnostics) -> Examples:
@@ -184,7 +201,7 @@ def _finished(split: str, examples: Examples, spec: DataSpec, diagnostics: Diagn
     if examples.span is not None and (lost := examples.span.count(None)):
         why = "whose answer is not in the context"
         if split == "train":
-            examples = _keep(
+            examples = keep_rows(
                 examples, [span is not None for span in examples.span], why, diagnostics
             )
         else:

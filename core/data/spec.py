@@ -1,13 +1,15 @@
 """One entry of a study's `data`: where a set is, and how to read it."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, ValidationError, model_validator
 
 from oodsweep.core.data.locations import Location
-from oodsweep.core.data.names import label_name
+from oodsweep.core.data.names import padded_name
+from oodsweep.core.errors import InputError
 from oodsweep.core.schema import Schema
 
 Task = Literal["classification", "qa", "detection"]
@@ -35,7 +37,7 @@ def _renames(value: Any) -> Any:
         return value
     renames: dict[str, str] = {}
     for old, new in value.items():
-        key, name = label_name(old), label_name(new)
+        key, name = padded_name(old), padded_name(new)
         if key is None or name is None or isinstance(new, list | dict):
             raise ValueError(f"`labels` maps one label to one name, not {old!r} to {new!r}")
         if renames.setdefault(key, name) != name:
@@ -110,6 +112,9 @@ class DataSpec(Schema):
     )
     header: bool | None = Field(None, description="Whether a table's first row names its columns.")
     quoting: bool | None = Field(None, description="Whether quotes in a table enclose fields.")
+    quote: str | None = Field(
+        None, min_length=1, max_length=1, description='The character that quotes. Default: `"`.'
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -117,6 +122,29 @@ class DataSpec(Schema):
         if not isinstance(value, str):
             return value
         return {"train" if looks_like_file(value) else "source": value}
+
+    @model_validator(mode="after")
+    def _check_dialect(self) -> Self:
+        if self.quote is not None and (
+            self.quote.isspace() or self.quote in (self.delimiter, "\\")
+        ):
+            raise ValueError("`quote` cannot be a space, a backslash or the delimiter")
+        if self.delimiter in ("\n", "\r", self.quote or '"'):
+            raise ValueError("`delimiter` cannot be a line end or the quote")
+        return self
+
+    @classmethod
+    def for_reading(cls, settings: Mapping[str, Any]) -> Self:
+        """From a command's flags or a function's arguments. Raises `InputError`."""
+        given = {key: value for key, value in settings.items() if value not in (None, [])}
+        if given.get("delimiter") == "\\t":
+            given["delimiter"] = "\t"
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = f"`{first['loc'][0]}`: " if first["loc"] else ""
+            raise InputError(f"{key}{first['msg'].removeprefix('Value error, ')}.") from None
 
     @property
     def holds_out(self) -> bool:

@@ -1,11 +1,15 @@
 """How a file is read, for a person to check."""
 
 from collections import Counter
+from typing import Any
 
 from oodsweep.core.data.audit import duplicates
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.reading import read_examples
+from oodsweep.core.data.relabelling import relabelled, settle_zeros
 from oodsweep.core.data.spec import DataSpec
+from oodsweep.core.data.words import split_words
 from oodsweep.core.schema import Schema
 
 _SHOWN = 5
@@ -36,14 +40,17 @@ class Summary(Schema):
     notes: list[str]
 
 
-def summarise(path: str, *, text: list[str], label: str | None) -> Summary:
-    """Reads a file, folder or glob as a study would."""
-    spec = DataSpec.model_validate({"text": text or None, "label": label})
-    return describe(*read_examples(path, spec))
+def summarise(path: str, **settings: Any) -> Summary:
+    """Reads a file, folder or glob as a study would, given these keys of a `data` entry."""
+    spec, diagnostics = DataSpec.for_reading(settings), Diagnostics()
+    examples, notes = read_examples(path, spec)
+    splits, spec = settle_zeros({"file": examples}, spec, diagnostics)
+    examples = relabelled(splits["file"], spec, diagnostics)
+    return describe(examples, [*diagnostics.warnings, *notes, *diagnostics.notes])
 
 
 def word_quantiles(examples: Examples) -> dict[str, int]:
-    lengths = sorted(len(text.split()) for text in examples.joined())
+    lengths = sorted(len(split_words(text)) for text in examples.joined())
     return {name: lengths[round((len(lengths) - 1) * share)] for name, share in _QUANTILES.items()}
 
 

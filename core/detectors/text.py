@@ -3,35 +3,74 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
+import regex
 
 from oodsweep.core.columns import Columns, ragged
-from oodsweep.core.detectors.base import Scorer
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.words import MARK, has_marks, is_unspaced, split_words
+from oodsweep.core.detectors.base import Scorer, Variant, register_detector
+
+_TOKEN = re.compile(r"\w+|[^\w\s]")
+_MARKED_TOKEN = regex.compile(rf"[\p{{L}}\p{{N}}_{MARK}]+|\S", regex.VERSION1)
 
 
-class Length(Scorer):
+class WordScorer(Scorer):
+    internal = (*Scorer.internal, "words")
+
+    words: Literal["any_script"] | None = None
+    """None takes words to end at spaces and marks. `suited` sets it only where that is wrong, so
+    that other data keeps its stored scores, and an export the scale of its threshold."""
+
+    def split(self, text: str) -> list[str]:
+        return split_words(text) if self.words else text.split()
+
+
+@register_detector("length", always=True)
+class Length(WordScorer):
     """The number of words."""
 
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
-        return np.array([len(text.split()) for text in outputs["text"]], dtype=float)
+        return np.array([len(self.split(text)) for text in outputs["text"]], dtype=float)
 
 
-class Unigram(Scorer):
+@register_detector("unigram", always=True)
+class Unigram(WordScorer):
     """The mean negative log-likelihood of a text's words, with add-one smoothing."""
 
     reference = "train"
 
     def fit(self, reference: Columns) -> Columns:
-        counts = Counter(word for text in reference["text"] for word in _words(text))
+        counts = Counter(word for text in reference["text"] for word in self._tokens(text))
         return {"words": ragged(counts), "counts": np.array(list(counts.values()))}
 
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
         unseen = math.log(fitted["counts"].sum() + len(fitted["counts"]) + 1)
         seen = dict(zip(fitted["words"], unseen - np.log1p(fitted["counts"]), strict=True))
-        texts = (_words(text) or [""] for text in outputs["text"])
+        texts = (self._tokens(text) or [""] for text in outputs["text"])
         return np.array([sum(seen.get(w, unseen) for w in words) / len(words) for words in texts])
 
+    def _tokens(self, text: str) -> list[str]:
+        """Words in lower case, with each punctuation mark on its own."""
+        token = _MARKED_TOKEN if self.words and _is_marked(text) else _TOKEN
+        return token.findall(" ".join(self.split(text.lower())))
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+|[^\w\s]", text.lower())
+
+def suited(variant: Variant, data: Collection[Examples]) -> Variant:
+    """The variant whose scorers can find the words of this data."""
+    if not any(is_unspaced(text) or _is_marked(text) for rows in data for text in rows.text):
+        return variant
+    terms = [
+        (x.model_copy(update={"words": "any_script"}) if isinstance(x, WordScorer) else x, weight)
+        for x, weight in variant.terms
+    ]
+    return replace(variant, terms=terms)
+
+
+def _is_marked(text: str) -> bool:
+    """Whether a text is written with combining marks, and does not just quote such a word."""
+    return has_marks(text) and 4 * sum(map(has_marks, words := text.split())) >= len(words)

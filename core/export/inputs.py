@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pydantic import ValidationError
-
 from oodsweep.core.data.columns import text_columns
 from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.names import listed
@@ -14,7 +12,7 @@ from oodsweep.core.data.table import RawTable
 from oodsweep.core.errors import InputError, suggest
 from oodsweep.core.export.record import ExportRecord
 
-READING = ("text", "pair", "format", "encoding", "delimiter", "header", "quoting")
+READING = ("text", "pair", "format", "encoding", "delimiter", "header", "quoting", "quote")
 
 
 def open_texts(
@@ -27,11 +25,7 @@ def open_texts(
     """The study's own column names come first, unless `reading` gives `text`."""
     if unknown := sorted(reading.keys() - set(READING)):
         raise InputError(f"Unknown setting '{unknown[0]}'. {suggest(unknown[0], READING)}")
-    try:
-        given = DataSpec.model_validate(dict(reading))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"`{first['loc'][0]}`: {first['msg']}.") from None
+    given = DataSpec.for_reading(reading)
     texts = () if given.text else tuple(record.text_columns)
     pair = None if given.text or given.pair else record.pair_column
     own = given.model_copy(update={"text": given.text or texts or None, "pair": given.pair or pair})

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from oodsweep.core.data.diagnostics import Diagnostics
-from oodsweep.core.data.table import RawTable
+from oodsweep.core.data.table import MAX_COLUMNS, RawTable
 
 T = TypeVar("T")
 Chunks = Callable[[], Iterable[RawTable]]
@@ -34,6 +34,8 @@ def joined(parts: Iterable[RawTable], diagnostics: Diagnostics) -> RawTable:
     for part in parts:
         for name in part.columns:
             if name not in columns:
+                if len(columns) == MAX_COLUMNS:
+                    raise diagnostics.error(f"the records have more than {MAX_COLUMNS:,} keys.")
                 columns[name] = [None] * count
         for name, values in columns.items():
             values += part.columns.get(name) or [None] * len(part)

@@ -7,7 +7,7 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,9 @@ from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.text import Text
 
 MAX_FILE_BYTES = 4 * 2**30
+MAX_EXPANSION = 100
+"""Of a compressed file, once it has given `FREE_BYTES`. Prose expands three- to sixfold."""
+FREE_BYTES = 64 * 2**20
 BLOCK_BYTES = 2**20
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 Blocks = Callable[[], Iterable[bytes]]
@@ -24,29 +27,41 @@ _OPENERS: dict[bytes, Callable[..., Any]] = {
     rb"BZh\d1AY&SY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# Windows-1252 as browsers read it: its five unassigned bytes keep their Latin-1 meaning.
-_WESTERN = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
-_CONTROL = re.compile(rb"[\x00-\x07\x0e-\x19]")
-_STRAY = re.compile("[\udc80-\udcff]")
+_MOST_GUESSING_BLOCKS = 32
+_SAMPLE = re.compile(r"[^\r\n]{0,20}[^\0-\x7f][^\r\n]{0,30}")
+_STRAYS = "oodsweep.strays"
+
+
+def _as_western(error: Any) -> tuple[str, int]:
+    """Windows-1252 as browsers read it: its five unassigned bytes keep their Latin-1 meaning."""
+    stray = error.object[error.start : error.start + 1]
+    return stray.decode("cp1252", "ignore") or stray.decode("latin-1"), error.start + 1
+
+
+codecs.register_error(_STRAYS, _as_western)
 
 
 def byte_blocks(path: Path, diagnostics: Diagnostics) -> Iterator[bytes]:
     """The content of a file, decompressed."""
     try:
         with path.open("rb") as file:
-            start = file.peek(10)
+            start, packed, size = file.peek(10), path.stat().st_size, 0
             opener = next((use for magic, use in _OPENERS.items() if re.match(magic, start)), None)
             stream = opener(file) if opener else file
             while block := stream.read(BLOCK_BYTES):
+                check_expansion(packed, size := size + len(block), diagnostics)
                 yield block
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise diagnostics.error(f"the file cannot be read: {error}.") from None
+
+
+def check_expansion(packed: int, size: int, diagnostics: Diagnostics) -> None:
+    """A pipe has no size to compare with."""
+    if packed and size > max(FREE_BYTES, MAX_EXPANSION * packed):
+        raise diagnostics.error(
+            f"the file expands to over {MAX_EXPANSION} times its size, as real data hardly does. "
+            "If you trust it, unpack it, or save it as CSV."
+        )
 
 
 def read_bytes(path: Path, diagnostics: Diagnostics) -> bytes:
@@ -59,33 +74,32 @@ def read_bytes(path: Path, diagnostics: Diagnostics) -> bytes:
     return b"".join(blocks)
 
 
+def blocks_of(content: bytes) -> Blocks:
+    return lambda: (content[n : n + BLOCK_BYTES] for n in range(0, len(content), BLOCK_BYTES))
+
+
 def decode(content: bytes, encoding: str | None, diagnostics: Diagnostics) -> str:
-    return "".join(decode_blocks(lambda: [content], encoding, diagnostics).pieces())
+    return "".join(decode_blocks(blocks_of(content), encoding, diagnostics).pieces())
 
 
 def decode_blocks(blocks: Blocks, encoding: str | None, diagnostics: Diagnostics) -> Text:
-    """The text, in the given encoding or else in Unicode or Windows-1252."""
-    start = next(iter(blocks()), b"")[:4096]
-    encoding = _known(encoding, start, diagnostics) if encoding else _wide_encoding(start)
-    codec, errors = encoding or "utf-8", "strict"
+    """The text in the given encoding, or else in the likeliest."""
+    codec = (
+        _known(encoding, blocks, diagnostics) if encoding else guess_encoding(blocks, diagnostics)
+    )
+    errors = _STRAYS if not encoding and codec.lower().startswith("utf-8") else "strict"
     try:
-        damaged = sum("\0" in piece for piece in _decoded(blocks, codec, errors))
-    except UnicodeDecodeError as error:
-        if encoding:
-            raise diagnostics.error(
-                f"byte {error.start:,} is not valid {encoding}. Set `encoding` to the right one."
-            ) from None
-        codec = "latin-1" if _is_binary(start) else _western(blocks, diagnostics)
-        errors, damaged = "surrogateescape", any(b"\0" in block for block in blocks())
-    if _is_binary(next(_decoded(blocks, codec, errors))[:4096].encode(errors="replace")):
+        damaged = sum("\0" in piece for piece in codecs.iterdecode(blocks(), codec, errors))
+    except UnicodeError as error:
+        near = getattr(error, "object", b"")[max(0, getattr(error, "start", 0) - 20) :][:30]
         raise diagnostics.error(
-            "this is not a text file. Save it as CSV, JSON Lines, xlsx or Parquet."
-        )
+            f"the file is not valid {codec} near {near!r}. Set `encoding` to the right one."
+        ) from None
     if damaged:
         diagnostics.warn("NUL characters are removed; the file may be damaged.")
 
     def pieces() -> Iterator[str]:
-        decoded = filter(None, _decoded(blocks, codec, errors))
+        decoded = codecs.iterdecode(blocks(), codec, errors)
         last = next(decoded, "").lstrip("\ufeff")
         for piece in decoded:
             yield last.replace("\0", "")
@@ -95,69 +109,51 @@ def decode_blocks(blocks: Blocks, encoding: str | None, diagnostics: Diagnostics
     return Text(pieces)
 
 
-def _decoded(blocks: Blocks, codec: str, errors: str) -> Iterator[str]:
-    """Bytes that `errors` lets through are read as Windows-1252."""
-    decoder, position = codecs.getincrementaldecoder(codec)(errors), 0
-    for block in chain(blocks(), [b""]):
-        position += len(block)
-        try:
-            piece = decoder.decode(block, final=not block)
-        except UnicodeDecodeError as error:
-            error.start += position - len(error.object)
-            raise
-        yield piece if errors == "strict" else _STRAY.sub(_western_character, piece)
+def strays_in(blocks: Iterable[bytes]) -> int | None:
+    """How many bytes are not UTF-8; None if that is half of those beyond ASCII, or more."""
+    decoder, high, stray = codecs.getincrementaldecoder("utf-8")("ignore"), 0, 0
+    for block in blocks:
+        high += len(block) - len(block.decode("ascii", "ignore"))
+        stray += len(block) - len(decoder.decode(block).encode())
+    return stray if 2 * stray < high or not high else None
 
 
-def _western_character(stray: re.Match[str]) -> str:
-    return _WESTERN[ord(stray[0]) - 0xDC00]
+def guess_encoding(blocks: Blocks, diagnostics: Diagnostics) -> str:
+    """UTF-8, or else what chardet says.
+
+    To chardet one stray byte rules UTF-8 out, which would garble every accent in the file.
+    """
+    stray, start = strays_in(blocks()), next(iter(blocks()), b"")[:4096]
+    if stray is not None and start.count(0) <= 4 + len(start) / 50:
+        if stray:
+            diagnostics.warn(f"the file is UTF-8 but for {stray:,} bytes, read as Windows-1252.")
+        return "utf-8"
+
+    import chardet
+
+    telling = (block for block in blocks() if b"\0" in block or not block.isascii())
+    content = b"".join(islice(telling, _MOST_GUESSING_BLOCKS)).replace(
+        b"\x1a", b" "
+    )  # DOS's end mark.
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(content, encoding_era=era, max_bytes=len(content), prefer_superset=True)
+    if (encoding := found["encoding"]) is None:
+        raise diagnostics.error(
+            "this is not a text file. Save it as CSV, JSON Lines, xlsx or Parquet; or if it is "
+            "text, set `encoding`."
+        )
+    sample = _SAMPLE.search(content.decode(encoding, "replace"))
+    shown = f", which gives '{sample[0].strip()}'" if sample else ""
+    say = diagnostics.note if encoding.lower().startswith("utf") else diagnostics.warn
+    say(f"not UTF-8, so read as {encoding}{shown}; `encoding` sets another.")
+    return encoding
 
 
-def _known(encoding: str, start: bytes, diagnostics: Diagnostics) -> str:
+def _known(encoding: str, blocks: Blocks, diagnostics: Diagnostics) -> str:
     try:
         b" ".decode(encoding, "ignore")
     except (LookupError, ValueError):
         raise diagnostics.error(f"`encoding` '{encoding}' is not a known encoding.") from None
     name = codecs.lookup(encoding).name
-    unmarked = name in ("utf-16", "utf-32") and not start.startswith(tuple(_MARKS))
-    return f"{name}-le" if unmarked else encoding
-
-
-def _is_binary(content: bytes) -> bool:
-    start = content[:4096]
-    return start.startswith(b"%PDF-") or len(_CONTROL.findall(start)) > 4 + len(start) / 50
-
-
-def _wide_encoding(content: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    even, odd = content[0:4096:2], content[1:4096:2]
-    if odd.count(0) > len(odd) / 2 > even.count(0):
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 > odd.count(0):
-        return "utf-16-be"
-    return None
-
-
-def _western(blocks: Blocks, diagnostics: Diagnostics) -> str:
-    """The codec for a file that is not all UTF-8."""
-    decoder = codecs.getincrementaldecoder("utf-8")("ignore")
-    stray = high = runs = 0
-    for block in blocks():
-        stray += len(block) - len(decoder.decode(block).encode())
-        high += len(block) - len(block.decode("ascii", "ignore"))
-        runs += sum(map(len, re.findall(rb"[\x80-\xff]{4,}", block)))
-    if high > 2 * stray:
-        diagnostics.warn(f"the file is UTF-8 but for {stray:,} bytes, read as Windows-1252.")
-        return "utf-8"
-    # Western text has its accents one or two at a time; other scripts have runs of such bytes.
-    if runs > max(high / 3, 12):
-        from charset_normalizer import from_bytes
-
-        guess = from_bytes(next(iter(blocks()))[:200_000]).best()
-        hint = f", perhaps to {guess.encoding}" if guess else ""
-        raise diagnostics.error(
-            f"the file is neither UTF-8 nor Windows-1252. Set `encoding`{hint}."
-        )
-    diagnostics.note("not UTF-8, so read as Windows-1252; `encoding` sets another.")
-    return "cp1252"
+    marked = next(iter(blocks()), b"").startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"))
+    return f"{name}-le" if name in ("utf-16", "utf-32") and not marked else encoding

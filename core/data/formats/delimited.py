@@ -27,7 +27,7 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
 
 def is_table(text: str, spec: DataSpec) -> bool:
     """Whether a file whose name does not tell has tabs on most lines, or a header."""
-    if spec.delimiter or spec.header is not None or _EXCEL_HINT.match(text):
+    if spec.delimiter or spec.quote or spec.header is not None or _EXCEL_HINT.match(text):
         return True
     rows = _sample(text, "\t", UNQUOTED)
     if sum(filled(row) > 1 for row in rows) > len(rows) / 2:
@@ -52,7 +52,22 @@ def read_delimited(
     if hint := _EXCEL_HINT.match(text.head):
         delimiter, text = delimiter or hint[1], text.after(hint.end())
     delimiter = delimiter or _delimiter(text.head, usual, spec, diagnostics)
+    if (
+        spec.quote is None
+        and spec.quoting is not False
+        and _has_single_quotes(text.head, delimiter)
+    ):
+        diagnostics.warn(
+            "the ' around fields is read as text; set `quote` to it if it encloses them."
+        )
     return grid_chunks(parse_rows(text, delimiter, spec, diagnostics), spec, diagnostics)
+
+
+def _has_single_quotes(head: str, delimiter: str) -> bool:
+    edge = re.escape(delimiter)
+    field = re.compile(f"(?:^|{edge})'(?:[^']|'')*+'(?:$|{edge})")
+    lines = head.splitlines()[:500]
+    return sum(field.search(line[:5000]) is not None for line in lines) >= len(lines) / 2 > 0
 
 
 def _sample(head: str, delimiter: str, dialect: dict[str, Any] | None = None) -> list[Row]:
@@ -70,7 +85,8 @@ def _regularity(rows: list[Row]) -> float:
 
 def _delimiter(text: str, usual: str, spec: DataSpec, diagnostics: Diagnostics) -> str:
     known = header_names(spec)
-    samples = {delimiter: _sample(text, delimiter) for delimiter in usual + DELIMITERS}
+    dialect = {"skipinitialspace": True, "quotechar": spec.quote or '"'}
+    samples = {x: _sample(text, x, dialect) for x in usual + DELIMITERS if x != spec.quote}
     for delimiter, rows in samples.items():
         for index, row in enumerate(rows[: MAX_TITLE_ROWS + 1]):
             if len(row) > 1 and names_columns(row, known) and index == title_rows(rows, known):
@@ -90,7 +106,7 @@ def _delimiter(text: str, usual: str, spec: DataSpec, diagnostics: Diagnostics) 
                 f"split at {best!r}, though {rivals[0]!r} fits too; `delimiter` sets it."
             )
         return best
-    rows = samples[usual]
+    rows = samples.get(usual)
     if rows and all(len(row) > 1 and (is_number(row[0]) or is_number(row[-1])) for row in rows):
         return usual
     diagnostics.note("one column; `delimiter` splits it.")

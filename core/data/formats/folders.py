@@ -9,8 +9,15 @@ from pathlib import Path
 from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.arrow import is_saved_dataset, read_saved_dataset
 from oodsweep.core.data.formats.chunks import Chunks
-from oodsweep.core.data.formats.decoding import decode, read_bytes
+from oodsweep.core.data.formats.decoding import (
+    blocks_of,
+    decode,
+    guess_encoding,
+    read_bytes,
+    strays_in,
+)
 from oodsweep.core.data.formats.files import STRUCTURED_SUFFIXES, plain_name, read_file, stream_file
+from oodsweep.core.data.formats.label_files import label_files, read_with_labels
 from oodsweep.core.data.locations import Location, children, files_under
 from oodsweep.core.data.names import SPLIT_NAMES, counted, listed
 from oodsweep.core.data.parts import Part
@@ -40,6 +47,10 @@ def read_paths(
     names = [path for path, _ in files]
     if names and _are_documents(names, spec):
         return [*tables, _documents(names, spec, diagnostics)]
+    for texts, labels in label_files(names, spec).items():
+        if table := read_with_labels(texts, labels, spec, diagnostics):
+            tables.append(table)
+            files = {key: part for key, part in files.items() if key[0] not in (texts, labels)}
     read = [
         (path, part.rows(table))
         for (path, _), part in files.items()
@@ -52,7 +63,10 @@ def stream_path(path: str, spec: DataSpec, diagnostics: Diagnostics) -> list[Chu
     """The tables of a path. Files are streamed where they can be; folders and parts are not."""
     location = Location.parse(path)
     files = location.matches()
-    if location.part is not None or any(map(Path.is_dir, files)) or _are_documents(files, spec):
+    several = (
+        any(map(Path.is_dir, files)) or _are_documents(files, spec) or label_files(files, spec)
+    )
+    if location.part is not None or several:
         return _held(read_paths((path,), None, spec, diagnostics))
     tables = []
     for file in files:
@@ -105,16 +119,10 @@ def _are_documents(files: list[Path], spec: DataSpec) -> bool:
 
 
 def _documents(files: list[Path], spec: DataSpec, diagnostics: Diagnostics) -> RawTable:
-    texts, recoded = [], 0
-    for file in files:
-        aside = Diagnostics(diagnostics.in_file(file.name).title)
-        texts.append(decode(read_bytes(file, aside), spec.encoding, aside))
-        recoded += bool(aside.notes or aside.warnings)
+    texts = _texts(files, spec, diagnostics)
     diagnostics.note(
         f"{counted(len(files), 'file')} of one text each; `format: lines` reads lines."
     )
-    if recoded:
-        diagnostics.note(f"{counted(recoded, 'file')} not in UTF-8, read as Windows-1252.")
     columns: dict[str, list[str | None]] = {"text": [*texts]}
     folders = _class_folders(files)
     if spec.label == FILENAME:
@@ -124,6 +132,26 @@ def _documents(files: list[Path], spec: DataSpec, diagnostics: Diagnostics) -> R
         # IMDb keeps its unlabelled reviews in `unsup`.
         columns["label"] = [None if name == "unsup" else name for name in folders]
     return RawTable(columns, diagnostics)
+
+
+def _texts(files: list[Path], spec: DataSpec, diagnostics: Diagnostics) -> list[str]:
+    """One short text says little about its encoding, so those in a legacy one share a guess."""
+    contents = {file: read_bytes(file, diagnostics.in_file(file.name)) for file in files}
+    legacy = {
+        file: content
+        for file, content in contents.items()
+        if not spec.encoding and b"\0" not in content and strays_in([content]) is None
+    }
+    pooled = diagnostics.in_file(counted(len(legacy), "file"))
+    shared = guess_encoding(blocks_of(b"\n".join(legacy.values())), pooled)
+    return [
+        decode(
+            contents[file],
+            shared if file in legacy else spec.encoding,
+            diagnostics.in_file(file.name),
+        )
+        for file in files
+    ]
 
 
 def _class_folders(files: list[Path]) -> list[str]:

@@ -47,17 +47,18 @@ class _Reading:
 def parse_rows(text: Text, delimiter: str, spec: DataSpec, diagnostics: Diagnostics) -> Rows:
     """Parses with and without quoting, and keeps the reading that gives a regular table."""
     unquoted = partial(csv_reader, text, delimiter, UNQUOTED)
-    if spec.quoting is False or '"' not in text:
+    quote, quoting = spec.quote or '"', spec.quoting or spec.quote is not None
+    if spec.quoting is False or quote not in text or quote == delimiter:
         return _checked(_survey(unquoted, spec), diagnostics)
     quoted, fault = _survey_quoted(text, delimiter, spec)
-    if quoted and spec.quoting:
+    if quoted and quoting:
         return _checked(quoted, diagnostics)
     regular, spanning = (quoted.regular, quoted.spanning) if quoted else (False, False)
     if regular and spanning and delimiter == ONE_COLUMN:
         diagnostics.warn("quoted texts span lines; `quoting: false` reads one text a line.")
     if quoted and regular and (delimiter == ONE_COLUMN or (delimiter != "\t" and not spanning)):
         return quoted.rows
-    if not spec.quoting and _survey(unquoted, spec).regular:
+    if not quoting and _survey(unquoted, spec).regular:
         if regular and spanning and delimiter != "\t":
             raise diagnostics.error(
                 "quotes join lines that would each be a whole row. Set `quoting: true` if texts "
@@ -79,11 +80,12 @@ def parse_rows(text: Text, delimiter: str, spec: DataSpec, diagnostics: Diagnost
 
 def _survey_quoted(text: Text, delimiter: str, spec: DataSpec) -> tuple[_Reading | None, str]:
     """The reading with quotes; or none, and where the quotes go wrong."""
-    standard: dict[str, Any] = {"strict": True, "skipinitialspace": delimiter != " "}
-    tight, fault = _tightened(text, delimiter), ""
+    quote = spec.quote or '"'
+    standard = {"strict": True, "skipinitialspace": delimiter != " ", "quotechar": quote}
+    tight, fault = _tightened(text, delimiter, quote), ""
     attempts = [(text, standard), (tight, standard), (tight, {**standard, "escapechar": "\\"})]
     for source, dialect in attempts:
-        if "escapechar" in dialect and '\\"' not in text:
+        if "escapechar" in dialect and f"\\{quote}" not in text:
             break
         try:
             return _survey(partial(_strict_rows, source, delimiter, dialect), spec), ""
@@ -102,10 +104,10 @@ def _strict_rows(text: Text, delimiter: str, dialect: dict[str, Any]) -> Iterato
         raise csv.Error(f"the quotes of the row on line {line + 1} do not match") from None
 
 
-def _tightened(text: Text, delimiter: str) -> Text:
+def _tightened(text: Text, delimiter: str, quote: str) -> Text:
     """Without the spaces between a closing quote and the end of its field."""
-    spaces = re.compile(rf'" +(?=[{re.escape(delimiter)}\r\n]|\Z)')
-    return Text(lambda: (spaces.sub('"', block) for block in text.blocks()))
+    spaces = re.compile(rf"(?<={re.escape(quote)}) +(?=[{re.escape(delimiter)}\r\n]|\Z)")
+    return Text(lambda: (spaces.sub("", block) for block in text.blocks()))
 
 
 def _survey(rows: Rows, spec: DataSpec) -> _Reading:
@@ -134,8 +136,8 @@ def _checked(reading: _Reading, diagnostics: Diagnostics) -> Rows:
         number, row = reading.long
         raise diagnostics.error(
             f"row {number} has more cells than the first: '{' | '.join(row)[:60]}'. Remove any "
-            "title above the rows, quote texts that hold the delimiter, or set `delimiter` or "
-            "`format: lines`."
+            "title above the rows, quote texts that hold the delimiter, or set `delimiter`, "
+            "`quote` or `format: lines`."
         )
     if reading.short:
         number, row = reading.short

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from oodsweep.core.data.columns import has_known_name
@@ -18,6 +19,8 @@ from oodsweep.core.errors import InputError
 
 _START = re.compile(r'\s*(\{\s*"[^\n]*?"\s*:|\[\s*(\{\s*"|\[\s*["\d]|"))')
 _SPACE = re.compile(r"\s*")
+_FREE_CELLS = 25_000_000
+"""Beyond so many cells, a table must have a value in one of fifty."""
 # What belongs to an answer stays in one piece; other nested objects become dotted columns.
 _KEPT_WHOLE = {"answer", "answers", "detected_answers"}
 
@@ -61,16 +64,15 @@ def stream_json_lines(text: Text, diagnostics: Diagnostics) -> Chunks | None:
 
 def records_table(records: list[Any], diagnostics: Diagnostics) -> RawTable:
     """One row for each object, or for each question in it."""
-    columns: dict[str, list[Any]] = {}
     rows = [row for record in records for row in _rows(record, diagnostics)]
-    for index, row in enumerate(rows):
-        for key, value in row.items():
-            if key not in columns:
-                if len(columns) == MAX_COLUMNS:
-                    raise diagnostics.error(f"the records have more than {MAX_COLUMNS:,} keys.")
-                columns[key] = [None] * len(rows)
-            columns[key][index] = value
-    return RawTable(columns, diagnostics)
+    keys = dict.fromkeys(chain.from_iterable(rows))
+    if len(keys) > MAX_COLUMNS:
+        raise diagnostics.error(f"the records have more than {MAX_COLUMNS:,} keys.")
+    if len(keys) * len(rows) > max(_FREE_CELLS, 50 * sum(map(len, rows))):
+        raise diagnostics.error(
+            f"the records have {len(keys):,} keys, and few in common. Remove those you do not need."
+        )
+    return RawTable({key: [row.get(key) for row in rows] for key in keys}, diagnostics)
 
 
 def _values(text: str, diagnostics: Diagnostics) -> list[Any]:

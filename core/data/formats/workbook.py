@@ -5,7 +5,7 @@ import warnings
 import zipfile
 
 from oodsweep.core.data.diagnostics import Diagnostics
-from oodsweep.core.data.formats.decoding import MAX_FILE_BYTES
+from oodsweep.core.data.formats.decoding import MAX_FILE_BYTES, check_expansion
 from oodsweep.core.data.formats.grid import (
     MAX_TITLE_ROWS,
     Row,
@@ -29,8 +29,10 @@ def read_workbook(
     sheets = {}
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
-                raise diagnostics.error(f"the file holds more than {MAX_FILE_BYTES:,} bytes.")
+            size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_FILE_BYTES:
+            raise diagnostics.error(f"the file holds more than {MAX_FILE_BYTES:,} bytes.")
+        check_expansion(len(content), size, diagnostics)
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             for sheet in book.worksheets:

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import tracemalloc
 
 import openpyxl
 import pyarrow
@@ -11,8 +12,10 @@ import pyarrow.parquet
 import pytest
 
 from oodsweep.core.data import reading
+from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats import decoding
+from oodsweep.core.data.formats.records import records_table
 from oodsweep.core.data.reading import read_examples
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.errors import InputError
@@ -143,7 +146,8 @@ def test_awkward_text_stays_whole(read, name, content, texts):
         ("a.jsonl", "".join(f'{{"k{i}": 1}}\n' for i in range(3000)), "more than 2,000 keys"),
         ("a.txt", "1 good\n0 bad\n" * 5 + "stray line\n", "line 11 does not.*`format`"),
         ("a.txt", "__label__a __label__b text\n", "more than one label"),
-        ("a.txt", ("Где моя посылка, скажите\n" * 9).encode("cp1251"), "Set `encoding`"),
+        ("a.csv", "text,label\n'hello, world',1\n'bye',0\n", "more cells.*`quote`"),
+        ("a.pdf", b"%PDF-1.4\n%\xe2\xe3\n1 0 obj", "not a text file"),
         ("a.xls", bytes(range(256)) * 4, "not a text file"),
         # Without `mtime`, the time gets into the test's id, and parallel workers disagree on it.
         ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-12], "cannot be read"),
@@ -166,6 +170,7 @@ def test_bad_or_ambiguous_files_are_refused_with_the_cause(read, name, content, 
         ("Notes\nmore\n", {"header": True}, ["more"]),
         ('text,label\n"a,1\nb",0\n', {"quoting": False}, ['"a', 'b"']),
         ('text,label\n"a,1\nb",0\n', {"quoting": True}, ["a,1\nb"]),
+        ("'text';'n'\n'it''s; \"so\"' ;1\n'a\nb';0\n", {"quote": "'"}, ['it\'s; "so"', "a\nb"]),
         ("1 a\n0 b\n", {"format": "lines"}, ["1 a", "0 b"]),
         ("red a\nblue b\n", {"format": "labelled_lines"}, ["a", "b"]),
         ("Subject,Body\nHi,It broke\n,Again\n", {"text": ["subject", 2]}, ["Hi It broke", "Again"]),
@@ -184,6 +189,7 @@ def test_settings_settle_ambiguity(read, content, settings, texts):
         ("a.csv", SAME["total.csv"], "skipped the last row, a total"),
         ("a.csv", SAME["windows.csv"], "Windows-1252"),
         ("a.tsv", "Export\t\n" + SAME["no-header.tsv"], "only the first row has empty cells"),
+        ("a.csv", lines("'{text}',{label}", "text,label\n"), "set `quote`"),
         ("a.csv", CSV + "broken line\n", "1 row with missing cells"),
         ("a.csv", "text,intent,topic\nhi,a,b\n", "set `label` to one of 'intent', 'topic'"),
         ("a.txt", "red one\nblue two\n" * 10, "`labelled_lines` if those are labels"),
@@ -191,6 +197,80 @@ def test_settings_settle_ambiguity(read, content, settings, texts):
 )
 def test_guesses_and_skipped_rows_are_told(read, name, content, note):
     assert note in read(name, content)[1]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("cp1250", ["Świetny film, polecam każdemu", "Zły, nudny i o wiele za długi"]),
+        ("cp1251", ["Где моя посылка", "Верните мне деньги, пожалуйста"]),
+        ("shift_jis", ["私の荷物はどこにありますか。", "注文を取り消して、返金してください。"]),
+        ("gbk", ["我的包裹现在在哪里？", "请取消我的订单，并且把钱退给我。"]),
+        ("cp1252", ["Où est mon colis, s’il vous plaît", "Je veux être remboursé de 20 €"]),
+    ],
+)
+def test_a_legacy_encoding_is_found_and_shown(read, encoding, texts):
+    examples, said = read("a.txt", "\n".join(texts * 3).encode(encoding))
+    assert examples.text == texts * 3
+    assert texts[0][:7] in said
+    assert "`encoding` sets another" in said
+
+
+def test_the_encoding_is_told_from_the_whole_file(read, monkeypatch):
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 4096)
+    content = "plain words here\n" * 20_000 + "Где моя посылка, скажите\n" * 9
+    assert read("a.txt", content.encode("cp1251"))[0].text[-1] == "Где моя посылка, скажите"
+
+
+def test_a_given_encoding_is_never_overruled(read):
+    with pytest.raises(InputError, match=r"not valid utf-8 near b'caf\\xe9.*Set `encoding`"):
+        read("a.txt", b"caf\xe9 au lait\n", encoding="utf-8")
+
+
+def test_short_documents_share_one_guess(write, tmp_path):
+    texts = ["Świetny", "Zły, nudny i za długi", "Polecam każdemu, świetna książka", "żółć"]
+    for number, text in enumerate(texts):
+        write(f"mail/{number}", text.encode("cp1250" if number < 3 else "utf-8"))
+    examples, (warning, _) = read_examples(str(tmp_path / "mail"), DataSpec())
+    assert examples.text == texts
+    assert warning.startswith("3 files: not UTF-8, so read as Windows-1250")
+
+
+def test_a_file_that_expands_like_no_text_is_refused_early(read, monkeypatch):
+    monkeypatch.setattr(decoding, "FREE_BYTES", 1000)
+    assert read("a.csv.gz", gzip.compress((CSV * 20).encode()))[0].text == TEXTS * 20
+    # The damaged end is never reached.
+    with pytest.raises(InputError, match="over 100 times its size"):
+        read("a.txt.gz", gzip.compress(b"a" * 3 * decoding.BLOCK_BYTES)[:-4])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"), [(20_000, "more than 2,000"), (1500, "few in common")]
+)
+def test_records_with_keys_of_their_own_are_refused_before_they_fill_memory(keys, message):
+    records = [{f"k{row % keys}": 1} for row in range(20_000)]
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match=message):
+            records_table(records, Diagnostics())
+        assert tracemalloc.get_traced_memory()[1] < 5e6  # The columns would take 240 MB.
+    finally:
+        tracemalloc.stop()
+
+
+def test_labels_in_a_second_file_are_joined_line_by_line(write, load):
+    for split in ("train", "val", "test"):
+        write(f"tweets/{split}_text.txt", f"1 {split}\tfirst\n\n{split} third\n")
+        write(f"tweets/{split}_labels.txt", "a\nb\nc\n\n")
+    write("tweets/mapping.txt", "a\tanger\n")
+    splits = load(dict.fromkeys(("train", "dev", "test"), "tweets")).splits
+    assert splits["dev"] == Examples(["1 val\tfirst", "val third"], label=["a", "c"])
+    write("labels.txt", "x\ny\n")
+    with pytest.raises(InputError, match=r"3 lines, and labels\.txt has 2"):
+        load({"test": ["tweets/test_text.txt", "labels.txt"]}, role="ood")
+    write("with_labels.txt", "1 good film\n0 bad film\n")
+    write("more.txt", "1 fine film\n")
+    assert len(load({"test": ["with_labels.txt", "more.txt"]}, role="ood").splits["test"]) == 3
 
 
 def test_trec_gives_the_coarse_label(read):

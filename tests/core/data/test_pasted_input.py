@@ -27,3 +27,8 @@ def test_a_full_stop_makes_no_new_class(read):
 )
 def test_a_pasted_study_reads_as_a_typed_one(text):
     assert read_yaml(text, "study") == {"kind": "a", "id": ["b"]}
+
+
+def test_a_long_run_of_spaces_in_a_line_is_no_obstacle():
+    # Trying each of its places as the start of trailing space would take an hour.
+    assert read_yaml(f"a:{' ' * 500_000}b \t\n", "study") == {"a": "b"}

@@ -1,3 +1,4 @@
+import gc
 import json
 import subprocess
 import sys
@@ -106,6 +107,28 @@ def test_held_out_classes_reach_no_id_split(load, files):
     assert splits["held_out"].label == ["c"] * 15
     assert all(text.startswith("test") for text in splits["held_out"].text)
     assert [text.split()[:2] for text in splits["held_out_dev"].text] == [["train", "c"]]
+
+
+def test_id_test_rows_of_a_class_that_train_lacks_are_not_taken_silently(write, load, files):
+    write("test.csv", table("test", a=20, b=20, oos=10))
+    (warning,) = load(files, "detection").warnings
+    assert "train lacks 'oos', the label of 10 of 50 rows" in warning
+    assert "`hold_out: [oos]`" in warning
+    advised = load({**files, "hold_out": ["oos"]}, "detection")
+    assert not advised.warnings
+    assert advised.splits["held_out"].label == ["oos"] * 10
+
+
+def test_no_collection_walks_the_rows_while_a_set_loads(write, load):
+    write("big.csv", table("row", a=3000, b=3000))
+    starts = []
+    gc.callbacks.append(record := lambda phase, _: starts.append(phase))
+    try:
+        load("big.csv")
+    finally:
+        gc.callbacks.remove(record)
+    assert starts.count("start") <= 2  # Just before, and just after.
+    assert gc.isenabled()
 
 
 SPLIT_ROWS = [
