@@ -1,7 +1,7 @@
 """What `plan` and the report show of each split."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -11,13 +11,16 @@ from oodsweep.core.data.audit import repeats
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.summary import word_quantiles
 from oodsweep.core.manifest import AuditRecord
-from oodsweep.core.methods import method_class
+from oodsweep.core.methods import network_class
 from oodsweep.core.model_config import ModelConfig, ModelRef
 from oodsweep.core.models import load_tokenizer, model_kind
 from oodsweep.core.schema import digest_of, key_of
 from oodsweep.sweeps.planning.cells import Cell
 
 SAMPLE_ROWS = 1000
+NOTABLE_TRUNCATED = 50
+NOTABLE_UNKNOWN = 20
+"""In percent, of rows and of tokens."""
 _SHOWN = 120
 
 
@@ -34,6 +37,55 @@ def audit_splits(splits: Mapping[str, Examples], cells: Iterable[Cell]) -> dict[
         )
         for name, rows in splits.items()
     }
+
+
+def audit_warnings(
+    audit: Mapping[str, AuditRecord], splits: Mapping[str, Examples], cells: Sequence[Cell]
+) -> list[str]:
+    """Where a model sees too little of the texts for its scores to be about them."""
+    cut: dict[str, dict[str, float]] = defaultdict(dict)
+    unknown: dict[str, dict[str, float]] = defaultdict(dict)
+    measured: dict[tuple[tuple[str, str], str], float] = {}
+    for cell in cells:
+        for name in sorted(cell.data.keys() & splits.keys()):
+            if (config := cell.config) is None:
+                continue
+            share = audit[name].truncated[cell.record.series]
+            if share > NOTABLE_TRUNCATED and splits[name].answers is None:
+                cut[cell.record.series][name] = share
+            if (key := (_tokenizer(config.model), name)) not in measured:
+                measured[key] = _share_unknown(config.model, splits[name])
+            if measured[key] > NOTABLE_UNKNOWN:
+                unknown[cell.record.model][name] = measured[key]
+    return [
+        f"Most texts of {where} are cut at `max_length` for {who}, so scores are those of their "
+        "beginnings. Raise `train.max_length` if the rest matters."
+        for where, who in _grouped(cut)
+    ] + [
+        f"Many tokens of {where} are unknown to {who}, and read as [UNK] or its like. Choose a "
+        "model whose vocabulary covers this language."
+        for where, who in _grouped(unknown)
+    ]
+
+
+def _grouped(shares: Mapping[str, Mapping[str, float]]) -> list[tuple[str, str]]:
+    """Splits with their shares, and all who have just those."""
+    alike = defaultdict(list)
+    for who, by_split in shares.items():
+        alike[", ".join(f"{name} ({share:.0f}%)" for name, share in by_split.items())].append(who)
+    return [(where, ", ".join(names)) for where, names in alike.items()]
+
+
+def _share_unknown(model: ModelRef, examples: Examples) -> float:
+    tokenizer = load_tokenizer(model)
+    texts = [text[:1000] for text in _sample(examples, SAMPLE_ROWS // 5).joined()]
+    rows = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+    unknown = sum(row.count(tokenizer.unk_token_id) for row in rows)
+    return 100 * unknown / max(1, sum(map(len, rows)))
+
+
+def _sample(examples: Examples, rows: int) -> Examples:
+    return examples.take(np.random.default_rng(0).permutation(len(examples))[:rows])
 
 
 def _example(examples: Examples) -> str:
@@ -55,7 +107,7 @@ def _truncated(
         for name in cell.data:
             if (config := cell.config) is None or cell.record.series in shares[name]:
                 continue
-            how = method_class(config.method).encoding(config)
+            how = network_class(config).encoding(config)
             key = key_of([_tokenizer(x) if isinstance(x, ModelRef) else x for x in how]), name
             if key not in measured:
                 measured[key] = _share_too_long(config, splits[name])
@@ -65,21 +117,24 @@ def _truncated(
 
 @cache
 def _tokenizer(model: ModelRef) -> tuple[str, str]:
-    backend = load_tokenizer(model).backend_tokenizer
+    backend = getattr(load_tokenizer(model), "backend_tokenizer", None)
+    if backend is None:  # One written in Python cannot describe itself, so it is not shared.
+        return model.source, model.revision
     backend.no_truncation()  # Every call sets its own.
     return model_kind(model), digest_of(backend.to_str().encode())
 
 
 def _share_too_long(config: ModelConfig, examples: Examples) -> float:
     """A row that takes one more token when it may was cut; or, for a question, split in windows."""
-    sample = examples.take(np.random.default_rng(0).permutation(len(examples))[:SAMPLE_ROWS])
-    # More words than that need no tokenising, which is slow for just those texts.
+    sample = _sample(examples, SAMPLE_ROWS)
+    # More words than that need no tokenising, which is slow for just those texts. Only spaces
+    # count here: a token can hold many characters of a script that has none.
     words = np.array([len(text.split()) for text in sample.joined()])
     unsure = sample.take(np.flatnonzero(words <= config.max_length))
     too_long = len(sample) - len(unsure)
     if len(unsure):
         roomier = config.model_copy(update={"max_length": config.max_length + 1})
-        rows = method_class(config.method).encode(roomier, unsure)
+        rows = network_class(config).encode(roomier, unsure)
         owners = rows.get("example", np.arange(len(unsure)))
         too_long += len(set(owners[lengths_of(rows) > config.max_length]))
     return 100 * too_long / len(sample)
