@@ -73,7 +73,7 @@ def read_yaml(text: str, source: str) -> Any:
         raise InputError(f"{source} is too large for a study file: the limit is 1 MiB.")
     # Web pages and word processors leave no-break spaces in indentation, and tabs at line ends.
     text = re.sub(r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), text)
-    text = re.sub(r"(?m)[ \t\xa0]+(?=\r?$)", "", text)
+    text = re.sub(r"(?m)(?<![ \t\xa0])[ \t\xa0]++(?=\r?$)", "", text)
     text = re.sub(r"(?m)^( *(?:- +)?[\w-]+:| *-)\xa0", r"\1 ", text)
     if fenced := re.fullmatch(r"```\w*(\r?\n.*\n)```\s*", text, re.S):  # Copied from Markdown.
         text = fenced[1]
