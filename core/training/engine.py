@@ -37,7 +37,7 @@ class Engine:
         self.used: UsedRows | None = None
         self._table_is_stale = False
         if self.options.activation_checkpointing:
-            network.model.gradient_checkpointing_enable({"use_reentrant": False})
+            network.model.activation_checkpointing_enable()
         self.place()
 
     def place(self) -> None:
