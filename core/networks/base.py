@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +19,9 @@ from oodsweep.core.models import load_tokenizer
 
 Outputs = dict[str, torch.Tensor | np.ndarray]
 """What a pass gives for one batch, with one entry a row."""
+
+Run = Callable[[OutputSpec, Columns], Columns]
+"""Applies a pass to any rows."""
 
 ENCODED_AT_ONCE = 512
 """Texts. A tokenizer's own output takes many times the memory of the ids."""
@@ -72,6 +76,25 @@ class Network(torch.nn.Module):
         inner = {id(weight) for weight in self.model.parameters()}
         own = {f"own.{name}": w for name, w in self.named_parameters() if id(w) not in inner}
         return dict(self.model.named_parameters()) | own
+
+    @torch.no_grad()
+    def load_stored(self, weights: dict[str, torch.Tensor]) -> None:
+        """Take up what a training stored."""
+        for name, parameter in self.stored_weights().items():
+            parameter.copy_(weights[name])
+
+    def fit(self, examples: Examples, rows: Columns, run: Run) -> None:
+        """Learn from the training examples without optimiser steps, before any are taken.
+
+        The weights are still whole, even under a sharded engine. It may set those beside `model`.
+        """
+
+    def features_key(self) -> str | None:
+        """What determines the `features` pass, if no training changes it. It is then shared."""
+        return None
+
+    def save_beside(self, folder: Path) -> None:
+        """Add files to an export's `transformers` folder."""
 
     def exported_model(self) -> Any:
         """The `transformers` model that an export saves."""

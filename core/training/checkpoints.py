@@ -20,6 +20,8 @@ class Journal(Schema):
     checks: dict[int, float] = {}
     files: dict[int, str] = {}
     """The snapshots so far."""
+    best: tuple[int, float] | None = None
+    """With `keep_best`, the step of the best dev score so far, and that score."""
 
 
 class Checkpoints:

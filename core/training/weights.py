@@ -25,8 +25,5 @@ def save_weights(store: Store, trial_key: str, weights: dict[str, torch.Tensor])
     return file
 
 
-@torch.no_grad()
 def load_weights(network: Network, store: Store, file: str) -> None:
-    weights = safetensors.torch.load(store.read(file))
-    for name, parameter in network.stored_weights().items():
-        parameter.copy_(weights[name])
+    network.load_stored(safetensors.torch.load(store.read(file)))
