@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from oodsweep.core.data.audit import overlap_warnings
+from oodsweep.core.data.audit import fingerprints, overlap_warnings
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import class_names, match_labels
 from oodsweep.core.data.sampling import subsample
@@ -10,6 +10,7 @@ from oodsweep.core.data.sets import load_set
 from oodsweep.core.errors import InputError, UnreachableError
 from oodsweep.core.manifest import PairingRecord
 from oodsweep.sweeps.config.study import HELD_OUT, Study
+from oodsweep.sweeps.planning.draws import Draws
 
 
 @dataclass
@@ -19,6 +20,10 @@ class Datasets:
     pairings: list[PairingRecord] = field(default_factory=list)
     ood_dev: str | None = None
     """A split, in which `{id}` stands for the ID set."""
+    draws: dict[str, Draws] = field(default_factory=dict)
+    """Of the ID sets that draw their held-out classes. `splits` has such a set whole."""
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By ID set, each class as its files write it."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unreachable: list[UnreachableError] = field(default_factory=list)
@@ -81,11 +86,26 @@ def load_datasets(study: Study) -> Datasets:
         datasets.pairings += [
             _pair(study, datasets, name, o) for o in filter(datasets.has, study.ood_of(name))
         ]
-        if study.is_detection and study.data[name].holds_out:
-            held_out = PairingRecord(id=name, ood=f"{name}-held-out", data=f"{name}/held_out")
+        held_out = PairingRecord(id=name, ood=f"{name}-held-out", data=f"{name}/held_out")
+        if study.is_detection and study.data[name].held_labels:
             datasets.pairings.append(held_out)
+        if share := study.data[name].held_share:
+            _check_drawing(study, name)
         _check_leaks(datasets, name)
+        if share:
+            datasets.draws[name] = Draws.of(name, datasets.splits, share, study.seeds)
+            datasets.splits |= datasets.draws[name].held_out(datasets.splits)
+            datasets.pairings.append(held_out)
     return datasets
+
+
+def _check_drawing(study: Study, name: str) -> None:
+    if not study.is_detection:
+        raise InputError(f"'{name}' draws held-out classes, which only a detection study tests.")
+    if study.ood_dev == HELD_OUT:
+        raise InputError(
+            f"'{name}' draws classes of its own to choose with. Leave out `ood_dev: {HELD_OUT}`."
+        )
 
 
 def _pair(study: Study, datasets: Datasets, id_name: str, name: str) -> PairingRecord:
@@ -108,9 +128,9 @@ def _check_leaks(datasets: Datasets, name: str) -> None:
     for chooser in [f"{name}/dev", *datasets.ood_dev_of(name)]:
         if chooser not in datasets.splits:
             raise InputError(f"`ood_dev` is {HELD_OUT}, but '{name}' has no held-out dev rows.")
-        seen = set(datasets.splits[chooser].joined())
+        seen = set(fingerprints(datasets.splits[chooser]))
         for split, examples in tests.items():
-            shared = sum(text in seen for text in examples.joined())
+            shared = sum(key in seen for key in fingerprints(examples))
             if shared <= min(len(examples), len(seen)) / 10:
                 continue
             message = (

@@ -1,0 +1,97 @@
+"""`hold_out: {share: ...}`: the classes that play the unknown, and the rows that this leaves.
+
+One draw, the same for all seeds, chooses the detector. Each seed draws from the other classes to
+test it. So no class is the unknown in both, and the choice costs one training however many seeds.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.labels import class_names
+from oodsweep.core.data.names import listed
+from oodsweep.core.data.sampling import DATA_SEED, limited, shuffled
+from oodsweep.core.errors import InputError
+
+MOST_CHOICE_ROWS = 1_000
+FEWEST_CLASSES = 3
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The draws of one ID set."""
+
+    id: str
+    classes: tuple[str, ...]
+    choosing: tuple[str, ...]
+    testing: dict[int, tuple[str, ...]]
+    """By seed."""
+
+    @classmethod
+    def of(
+        cls, name: str, splits: Mapping[str, Examples], share: float, seeds: Sequence[int]
+    ) -> "Draws":
+        """The number of known classes is the one that is rounded, as in TEXTOIR."""
+        classes = class_names(splits[f"{name}/train"])
+        if len(classes) < FEWEST_CLASSES:
+            raise InputError(
+                f"`hold_out` needs at least {FEWEST_CLASSES} classes to draw from, and '{name}' "
+                f"has {listed(classes) or 'no labels'}. Give a file of other texts as `ood` instead."
+            )
+        count = min(max(1, len(classes) - round(len(classes) * (1 - share))), len(classes) - 2)
+        # Few enough that the seeds still have different classes to draw.
+        choosers = max(1, min(count, (len(classes) - count) // 3))
+        choosing = _drawn(classes, choosers, f"choosing {DATA_SEED}")
+        tested = set(class_names(splits[f"{name}/test"])) - set(choosing)
+        if not (eligible := [each for each in classes if each in tested]):
+            raise InputError(f"'{name}' has no test rows of a class that `hold_out` could draw.")
+        testing = {seed: _drawn(eligible, count, f"unknown {seed}") for seed in seeds}
+        return cls(name, classes, choosing, testing)
+
+    def unknown(self, role: str | None, seed: int) -> tuple[str, ...]:
+        if role is None:
+            return self.testing[seed]
+        return self.choosing if role == "choice" else ()
+
+    def held_out(self, splits: Mapping[str, Examples]) -> dict[str, Examples]:
+        """The test rows that any seed holds out, and the rows that the choice is made with."""
+        train, test = splits[f"{self.id}/train"], splits[f"{self.id}/test"]
+        always_known = set(self.classes).difference(*self.testing.values())
+        return {
+            f"{self.id}/held_out": _of(test, set(class_names(test)) - always_known),
+            f"{self.id}/held_out_dev": limited(_of(train, self.choosing), MOST_CHOICE_ROWS),
+        }
+
+    def narrowed(
+        self, data: Mapping[str, Examples], role: str | None, seed: int
+    ) -> dict[str, Examples]:
+        """A cell's splits. The choice gets no test rows, and the final model none of unknowns."""
+        unknown = self.unknown(role, seed)
+        known = {None, *self.classes} - set(unknown)
+        train, dev, test, held_out, chooser = (
+            f"{self.id}/{part}" for part in ("train", "dev", "test", "held_out", "held_out_dev")
+        )
+        splits = {name: _of(data[name], known) for name in (train, dev)}
+        if role == "choice":
+            splits[chooser] = data[chooser]
+        else:
+            others = {name: rows for name, rows in data.items() if name not in (held_out, chooser)}
+            splits = others | splits | {test: _of(data[test], known)}
+        if role is None:
+            splits[held_out] = _of(data[test], set(class_names(data[test])) - known)
+        if empty := [name for name, rows in splits.items() if not len(rows)]:
+            raise InputError(
+                f"`hold_out` draws {listed(unknown)}, which leaves {empty[0]} without rows. Give "
+                "more data, or a smaller share."
+            )
+        return splits
+
+
+def _drawn(classes: Sequence[str], count: int, seed: str) -> tuple[str, ...]:
+    return tuple(sorted(classes[index] for index in shuffled(len(classes), seed)[:count]))
+
+
+def _of(examples: Examples, labels: Collection[str | None]) -> Examples:
+    wanted = set(labels)
+    given = examples.label or [None] * len(examples)
+    return examples.take(row for row, label in enumerate(given) if label in wanted)
