@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 Columns = dict[str, np.ndarray]
 """Arrays with one row an example: vectors, matrices, or object arrays of strings or sequences."""
 
+_MARK = {b"writer": b"oodsweep"}
+
 
 def ragged(rows: Iterable[Any]) -> np.ndarray:
     """An object array with one item a row, even where the rows are equally long."""
@@ -22,13 +24,27 @@ def take(columns: Columns, rows: Sequence[int] | np.ndarray) -> Columns:
 
 def to_parquet(columns: Columns) -> bytes:
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table({name: _to_arrow(values) for name, values in columns.items()}), sink)
+    table = pa.table({name: _to_arrow(values) for name, values in columns.items()}, metadata=_MARK)
+    pq.write_table(table, sink, write_page_checksum=True)
     return sink.getvalue().to_pybytes()
 
 
 def from_parquet(content: bytes) -> Columns:
-    table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+    """Raises `ValueError` if the content is damaged."""
+    try:
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        table = file.read(use_threads=False)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
+        raise ValueError(str(error)) from error
     return {name: _to_numpy(table[name].combine_chunks()) for name in table.column_names}
+
+
+def is_marked(ending: bytes) -> bool:
+    """Whether `to_parquet` wrote the file that ends so. Its first release left no mark."""
+    try:
+        return _MARK.items() <= (pq.read_metadata(pa.BufferReader(ending)).metadata or {}).items()
+    except (pa.ArrowException, OSError):
+        return False
 
 
 def _to_arrow(values: np.ndarray) -> pa.Array:

@@ -3,27 +3,45 @@
 import contextlib
 import os
 import posixpath
+import re
 import shutil
 import socket
 import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
+from pydantic import ValidationError
 
 from oodsweep.core.columns import Columns, from_parquet, to_parquet
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.extras import missing
-from oodsweep.core.schema import Schema
+from oodsweep.core.schema import Schema, digest_of
 
 RecordT = TypeVar("RecordT", bound=Schema)
+
+_WEIGHTS = re.compile(r"weights/\w+-(?P<digest>[0-9a-f]{24})\.safetensors")
 
 
 class StoreError(OodsweepError):
     """The store failed, as when the disk is full. That is never a trial's own fault."""
+
+
+class DamagedError(StoreError):
+    """A stored file is not what was written."""
+
+    @staticmethod
+    def files_in(message: str) -> list[str]:
+        """The store files that a message calls damaged. Only its text comes back from a worker."""
+        return re.findall(r"(\w+/[\w.-]+) is damaged\.", message)
+
+
+class MissingError(StoreError, FileNotFoundError):
+    """A result that should be in the store is gone."""
 
 
 def write_atomically(path: Path, content: bytes | Path) -> None:
@@ -48,12 +66,18 @@ def write_atomically(path: Path, content: bytes | Path) -> None:
 
 
 class Store:
-    """Files by relative name, such as `trials/<key>.json`. A file that exists is whole."""
+    """Files by relative name, such as `trials/<key>.json`. A file is written whole or not at all.
+
+    One that is damaged later raises `DamagedError` when it is read, apart from a record, which
+    then counts as absent.
+    """
 
     def __init__(self, location: str | Path) -> None:
         self.location = str(location)
         self._files, self._root = _file_system(self.location)
         self._is_local = isinstance(self._files, LocalFileSystem)
+        self.damaged: set[str] = set()
+        """The files that this object has found damaged."""
 
     def exists(self, name: str) -> bool:
         with self._doing("look for", name):
@@ -62,7 +86,19 @@ class Store:
     def read(self, name: str) -> bytes:
         with self._doing("read", name):
             path = self._path(name)
-            return Path(path).read_bytes() if self._is_local else self._files.cat_file(path)
+            content = Path(path).read_bytes() if self._is_local else self._files.cat_file(path)
+        if (named := _WEIGHTS.fullmatch(name)) and named["digest"] != digest_of(content):
+            raise self._damage(name)
+        return content
+
+    def read_part(self, name: str, start: int, end: int) -> bytes:
+        with self._doing("read", name):
+            return self._files.cat_file(self._path(name), start, end)
+
+    def modified(self, name: str) -> float:
+        """When the file was written, in seconds since 1970."""
+        with self._doing("look at", name):
+            return self._files.modified(self._path(name)).timestamp()
 
     def write(self, name: str, content: bytes) -> None:
         if self._is_local:
@@ -99,12 +135,27 @@ class Store:
             return schema.model_validate_json(self.read(name))
         except FileNotFoundError:
             return None
+        except ValidationError as error:
+            if error.errors()[0]["type"] != "json_invalid":
+                raise StoreError(
+                    f"{self.location}/{name} is not a record that this oodsweep knows. Upgrade "
+                    "oodsweep, or delete the file and run the study again."
+                ) from None
+            self.damaged.add(name)
+            return None
 
     def write_record(self, name: str, record: Schema) -> None:
         self.write(name, record.model_dump_json().encode())
 
     def read_columns(self, name: str) -> Columns:
-        return from_parquet(self.read(name))
+        try:
+            return from_parquet(self.read(name))
+        except FileNotFoundError:
+            raise MissingError(
+                f"{self.location}/{name} is gone. Run the study again to have it made anew."
+            ) from None
+        except ValueError as error:
+            raise self._damage(name) from error
 
     def write_columns(self, name: str, columns: Columns) -> None:
         self.write(name, to_parquet(columns))
@@ -113,7 +164,9 @@ class Store:
         try:
             return Examples.from_bytes(self.read(examples_file(digest)))
         except FileNotFoundError:
-            raise self.unseen("the study's data") from None
+            raise self.unseen(f"the study's data ({examples_file(digest)})") from None
+        except (OSError, EOFError, ValueError, zlib.error) as error:
+            raise self._damage(examples_file(digest)) from error
 
     def write_examples(self, examples: Examples) -> None:
         if not self.exists(examples_file(examples.digest)):
@@ -122,8 +175,16 @@ class Store:
     def unseen(self, what: str) -> StoreError:
         """The error for something that the driver has stored and this process cannot find."""
         return StoreError(
-            f"{socket.gethostname()} does not find {what} in the store {self.location}. On a "
-            "cluster, give --store a folder that all nodes share, or an s3:// URI."
+            f"{socket.gethostname()} does not find {what} in the store {self.location}. If it "
+            "was deleted, run the study again. On a cluster, give --store a folder that all nodes "
+            "share, or an s3:// URI."
+        )
+
+    def _damage(self, name: str) -> DamagedError:
+        self.damaged.add(name)
+        return DamagedError(
+            f"{self.location}/{name} is damaged. Delete it, and run the study again to have it "
+            "made anew."
         )
 
     def _path(self, name: str) -> str:

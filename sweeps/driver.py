@@ -9,6 +9,7 @@ from pathlib import Path
 from optuna.storages import BaseStorage
 
 from oodsweep.analysis.content import Content
+from oodsweep.analysis.render.index import withdraw_outdated_report
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.manifest import OWN_STORE, Manifest
 from oodsweep.core.model_copies import share_model
@@ -18,6 +19,8 @@ from oodsweep.sweeps.config.loading import to_yaml
 from oodsweep.sweeps.planning.plan import Plan
 from oodsweep.sweeps.run_folder.backup import Backup
 from oodsweep.sweeps.run_folder.layout import FETCHED_FILE, RESOLVED_FILE, locked, store_location
+from oodsweep.sweeps.run_folder.log import RunLog
+from oodsweep.sweeps.run_folder.repairs import Repairs
 from oodsweep.sweeps.scheduling.cell_run import CellRun
 from oodsweep.sweeps.scheduling.job_queue import JobQueue
 from oodsweep.sweeps.scheduling.progress import Listener
@@ -42,21 +45,28 @@ def drive(
     try:
         with locked(folder):
             manifest = plan.manifest(store_location(folder, store))
-            backup = Backup.of_run(folder, manifest)
-            if not optuna:
+            log = RunLog(folder, [address, optuna, mlflow])
+            with log.of_run(manifest):
+                backup = Backup.of_run(folder, manifest)
                 with _first_contact(manifest):
-                    backup.restore_optuna()
-            sync = MlflowSync(folder, manifest.name, backup.store, mlflow)
-            with optuna_storage(folder, optuna) as storage:
-                with _first_contact(manifest):  # Before any work, which `clean` might take.
-                    backup.save_manifest(manifest)
-                (folder / FETCHED_FILE).unlink(missing_ok=True)
-                driver = _Driver(plan, manifest, backup, storage, sync, listener, retry_failed)
-                try:
-                    driver.search_and_score(address)
-                finally:
-                    sync.stop()
-            return driver.report()
+                    repairs = Repairs(backup)
+                    warnings = [] if optuna else backup.restore_optuna()
+                sync = MlflowSync(folder, manifest.name, backup.store, mlflow)
+                with optuna_storage(folder, optuna) as storage:
+                    with _first_contact(manifest):  # Before any work, which `clean` might take.
+                        backup.save_manifest(manifest)
+                    (folder / FETCHED_FILE).unlink(missing_ok=True)
+                    withdraw_outdated_report(folder, manifest)
+                    driver = _Driver(plan, manifest, backup, sync, listener, log)
+                    try:
+                        content = driver.complete(storage, address, retry_failed, repairs)
+                    finally:
+                        sync.stop()
+                content.warnings += [*warnings, *repairs.warnings()]
+                content.warnings += filter(None, [sync.finish()])
+                for warning in content.warnings:
+                    log.warning(warning)
+                return content
     except OSError as error:  # As from Ray's or Tune's own files.
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -90,18 +100,31 @@ class _Driver:
         plan: Plan,
         manifest: Manifest,
         backup: Backup,
-        storage: BaseStorage,
         sync: MlflowSync,
         listener: Listener,
-        retry_failed: bool,
+        log: RunLog,
     ) -> None:
-        self.folder, self.manifest, self.models = backup.folder, manifest, plan.models
-        self.backup, self.sync, self.listener = backup, sync, listener
-        plan.prepare(backup.store)
-        write_atomically(self.folder / RESOLVED_FILE, to_yaml(manifest.study).encode())
-        self.sweep = JobQueue(plan.cells, storage, backup.store, retry_failed)
+        self.plan, self.manifest, self.folder = plan, manifest, backup.folder
+        self.backup, self.sync, self.listener, self.log = backup, sync, listener, log
         self.records = {cell.name: cell for cell in manifest.cells}
         self.saved = 0.0
+
+    def complete(
+        self, storage: BaseStorage, address: str | None, retry_failed: bool, repairs: Repairs
+    ) -> Content:
+        """Do the work and write the report, going round again if they meet a damaged file."""
+        write_atomically(self.folder / RESOLVED_FILE, to_yaml(self.manifest.study).encode())
+        while True:
+            try:
+                self.plan.prepare(self.backup.store)
+                self.sweep = JobQueue(self.plan.cells, storage, self.backup.store, retry_failed)
+                self.search_and_score(address)
+                errors = [cell.error for cell in self.manifest.cells if cell.error]
+                if not repairs.mend(self.manifest, errors):
+                    return self.report()
+            except OodsweepError as error:
+                if not repairs.mend(self.manifest, [str(error)]):
+                    raise
 
     def search_and_score(self, address: str | None) -> None:
         """Ray starts only if there is work for it."""
@@ -110,11 +133,12 @@ class _Driver:
         self._save(back_up=True)
         if not self.sweep.running:
             return
-        for model in self.models if address else []:
+        for model in self.plan.models if address else []:
             share_model(model, self.sweep.store)
         self.listener.begin(self.manifest, self.sweep.progress())
         self.sweep.on_change = self._announce
-        self.sweep.on_retry = lambda run: self.listener.retry(run.cell.record)
+        self.sweep.on_retry = self._retry
+        self.sweep.on_warning = self._warn
         try:
             execute(self.sweep, self._tick, address)
         finally:
@@ -127,8 +151,15 @@ class _Driver:
         content = write_report(self.folder)
         for run in self.sweep.runs:
             content.warnings += run.search.rejected if run.search else []
-        content.warnings += filter(None, [self.sync.finish()])
         return content
+
+    def _retry(self, run: CellRun) -> None:
+        self.log.warning(f"{run.cell.record.title} runs again: its worker died.")
+        self.listener.retry(run.cell.record)
+
+    def _warn(self, text: str) -> None:
+        self.log.warning(text)
+        self.listener.warn(text)
 
     def _note(self, run: CellRun) -> None:
         self.records[run.cell.record.name] = run.record()
@@ -137,6 +168,7 @@ class _Driver:
         before = self.records[run.cell.record.name]
         self._note(run)
         if (after := self.records[before.name]) != before:
+            self.log.change(before, after, self.backup.store)
             self.listener.change(before, after)
             self.sync.update(after)
 

@@ -24,10 +24,11 @@ def fetch(store: str, folder: Path, run: str | None = None) -> Content:
         _check_replaceable(folder, backup.name)
         write_atomically(folder / FETCHED_FILE, backup.name.encode())
         (folder / OPTUNA_FILE).unlink(missing_ok=True)
-        backup.restore_optuna()
+        warnings = backup.restore_optuna()
         write_atomically(folder / RESOLVED_FILE, to_yaml(manifest.study).encode())
         manifest.save(folder)
         content = write_report(folder)
+        content.warnings += warnings
         content.warnings += filter(None, [MlflowSync(folder, manifest.name, opened).finish()])
         return content
 

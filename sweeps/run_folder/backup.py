@@ -5,18 +5,20 @@ what the others use.
 """
 
 import contextlib
+import re
 import time
 from pathlib import Path
 
 from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import MANIFEST_FILE, OWN_STORE, Manifest
 from oodsweep.core.store import Store
-from oodsweep.sweeps.run_folder.layout import run_name
+from oodsweep.sweeps.run_folder.databases import is_damaged, set_aside_if_damaged
+from oodsweep.sweeps.run_folder.layout import OWNER, RUNS, run_name
 from oodsweep.sweeps.search.optuna_storage import OPTUNA_FILE, restore_snapshot, snapshot
 
-RUNS = "runs"
 BACK_UP_EVERY = 60.0
 """Seconds, unless a backup is so slow that it would take over a twentieth of the driver's time."""
+_REPLAYED = "`run` replays the search from stored results. Enqueue any trials of your own again."
 
 
 class Backup:
@@ -27,7 +29,7 @@ class Backup:
     @classmethod
     def of_run(cls, folder: Path, manifest: Manifest) -> "Backup":
         """A folder's own store moves with it, so there the run's name holds no path."""
-        name = "owner" if manifest.store == OWN_STORE else run_name(folder, manifest.name)
+        name = OWNER if manifest.store == OWN_STORE else run_name(folder, manifest.name)
         return cls(folder, manifest.open_store(folder), name)
 
     @property
@@ -44,10 +46,17 @@ class Backup:
             self.store.write(self._file(OPTUNA_FILE), snapshot(self.folder))
         self._due = started + max(BACK_UP_EVERY, 20 * (time.monotonic() - started))
 
-    def restore_optuna(self) -> None:
-        """Give a folder that has no Optuna storage the stored one, if there is one."""
-        if not (self.folder / OPTUNA_FILE).exists() and self.store.exists(self._file(OPTUNA_FILE)):
-            restore_snapshot(self.folder, self.store.read(self._file(OPTUNA_FILE)))
+    def restore_optuna(self) -> list[str]:
+        """Give a folder that has no sound Optuna storage the stored one. Returns warnings."""
+        database, copy = self.folder / OPTUNA_FILE, self._file(OPTUNA_FILE)
+        kept = set_aside_if_damaged(database)
+        if not database.exists() and self.store.exists(copy):
+            restore_snapshot(self.folder, self.store.read(copy))
+            if is_damaged(database):
+                database.unlink()
+                return [f"{self.store.location}/{copy} was damaged. {_REPLAYED}"]
+        outcome = "The store's copy took its place." if database.exists() else _REPLAYED
+        return [f"{database} was damaged, and is kept as {kept.name}. {outcome}"] if kept else []
 
     def manifest(self) -> Manifest:
         file = self._file(MANIFEST_FILE)
@@ -72,5 +81,6 @@ class Backup:
 
 
 def stored_runs(store: Store) -> list[str]:
-    files = store.sizes(RUNS)
-    return sorted(file.split("/")[1] for file in files if file.endswith(f"/{MANIFEST_FILE}"))
+    """With `--store .`, run folders lie beside these records, and are none of them."""
+    record = re.compile(rf"{RUNS}/({OWNER}|[^/]+-[0-9a-f]{{8}})/{re.escape(MANIFEST_FILE)}")
+    return sorted(found[1] for file in store.sizes(RUNS) if (found := record.fullmatch(file)))

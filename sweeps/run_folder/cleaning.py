@@ -3,23 +3,17 @@
 from pathlib import Path
 
 from oodsweep.core.errors import InputError
-from oodsweep.core.manifest import Manifest
-from oodsweep.core.model_copies import copy_folder
-from oodsweep.core.store import Store, examples_file
-from oodsweep.core.trials import Snapshots, result_file, snapshots_file
-from oodsweep.sweeps.run_folder.backup import RUNS, Backup
-from oodsweep.sweeps.run_folder.layout import locked
-
-STORE_FOLDERS = (
-    *("examples", "tokens", "models", "probes"),
-    *("trials", "checkpoints", "snapshots", "weights", "outputs", "scores"),
-)
+from oodsweep.core.manifest import OWN_STORE, Manifest
+from oodsweep.sweeps.run_folder.backup import Backup
+from oodsweep.sweeps.run_folder.inventory import is_ours, listed, used_files
+from oodsweep.sweeps.run_folder.layout import RUNS, locked
 
 
 def clean(folder: Path, *, dry_run: bool = False) -> dict[str, int]:
     """Delete what neither the report nor a later run needs, of any study that uses the store.
 
-    Returns the bytes of each such file. Tokens go too, being quick to make again.
+    Returns the bytes of each such file. Tokens go too, being quick to make again. A store may be a
+    folder that holds other things, so only files that prove to be ours are deleted.
     """
     Manifest.load(folder)
     with locked(folder):
@@ -32,8 +26,8 @@ def clean(folder: Path, *, dry_run: bool = False) -> dict[str, int]:
         backup = Backup.of_run(folder, manifest)
         store = backup.store
         # Listed first: a run records itself in the store before it writes anything else there.
-        stored = {name: size for part in STORE_FOLDERS for name, size in store.sizes(part).items()}
-        used = _used(manifest, store)
+        stored = listed(store)
+        used = used_files(manifest, store)
         for other in backup.others():
             if _unfinished(theirs := other.manifest()):
                 raise InputError(
@@ -41,11 +35,12 @@ def clean(folder: Path, *, dry_run: bool = False) -> dict[str, int]:
                     f"known what it uses. Finish it, or give it up by deleting {RUNS}/{other.name} "
                     f"from {store.location}."
                 )
-            used |= _used(theirs, store)
+            used |= used_files(theirs, store)
         unused = {
             name: size
             for name, size in stored.items()
-            if name not in used and name.rpartition("/")[0] not in used
+            if used.isdisjoint([name, name.rpartition("/")[0], name.partition("-")[0]])
+            and (manifest.store == OWN_STORE or is_ours(store, name, size))
         }
         for name in [] if dry_run else unused:
             store.delete(name)
@@ -54,19 +49,3 @@ def clean(folder: Path, *, dry_run: bool = False) -> dict[str, int]:
 
 def _unfinished(manifest: Manifest) -> bool:
     return any(cell.state == "pending" for cell in manifest.cells)
-
-
-def _used(manifest: Manifest, store: Store) -> set[str]:
-    """Files, and the folders of models."""
-    used = {examples_file(split.digest) for split in manifest.splits.values()}
-    for cell in manifest.cells:
-        used |= set(cell.files)
-        used |= {copy_folder(cell.revision)} if cell.revision else set()
-        used |= {output.file for output in cell.outputs}
-        used |= {file for files in cell.scorers.values() for file in files.values()}
-        for trial in cell.trials:
-            used |= {result_file(trial.key), snapshots_file(trial.key)}
-            if trial is cell.best or cell.state == "failed":
-                kept = store.read_record(snapshots_file(trial.key), Snapshots) or Snapshots()
-                used |= set(kept.files.values())
-    return used

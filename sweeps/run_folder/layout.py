@@ -1,6 +1,7 @@
 """The run folder: its lock, and where its store is."""
 
 import contextlib
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,10 @@ LOCK_FILE = ".lock"
 RESOLVED_FILE = "study.resolved.yaml"
 FETCHED_FILE = ".fetched"
 """Marks a folder that `fetch` made and nothing has run in, which `fetch` may thus replace."""
+RUNS = "runs"
+"""Where a store keeps the record of each run that uses it."""
+OWNER = "owner"
+"""A run's name there, if the store is its folder's own."""
 
 
 def default_folder(study_name: str) -> Path:
@@ -69,9 +74,28 @@ def check_store(given: str | None) -> None:
         )
 
 
+def has_damaged_manifest(folder: Path) -> bool:
+    """Only in a folder that a run has written to: another program's manifest is not ours."""
+    try:
+        json.loads((folder / MANIFEST_FILE).read_bytes())
+    except ValueError:
+        return (folder / RESOLVED_FILE).exists()
+    except OSError:
+        pass
+    return False
+
+
 def store_location(folder: Path, given: str | None) -> str:
     """How the manifest names the store: as given, or as before, or the folder's own."""
-    before = Manifest.load(folder).store if (folder / MANIFEST_FILE).exists() else OWN_STORE
+    before = OWN_STORE
+    if has_damaged_manifest(folder):
+        if not given and not (folder / OWN_STORE / RUNS / OWNER).is_dir():
+            raise InputError(
+                f"{folder / MANIFEST_FILE} is damaged, and it said where the run's store is. Give "
+                "--store again: the manifest is then written anew, and finished work is reused."
+            )
+    elif (folder / MANIFEST_FILE).exists():
+        before = Manifest.load(folder).store
     if not given:
         return before
     check_store(given)

@@ -228,8 +228,9 @@ def _trial_key(cell: CellRecord, trial: TrialRecord) -> str:
 
 
 def _cell_params(cell: CellRecord) -> dict[str, Any]:
-    names = {"id", "model", "revision", "method", "size", "seed", "noise", "beta"}
-    return cell.model_dump(include=names, exclude_none=True)
+    names = {"id", "model", "revision", "method", "size", "seed"}
+    options = {name: tuple(v) if isinstance(v, list) else v for name, v in cell.options.items()}
+    return cell.model_dump(include=names, exclude_none=True) | options
 
 
 def _metric_name(name: str) -> str:

@@ -38,7 +38,7 @@ def test_runs_that_share_a_store_keep_each_others_work(reference, tmp_path):
     assert list(table(second, "best")["learning_rate"]) == [3e-3]
     assert winners_weights(first) == winners_weights(second) == [True]
 
-    Store(store).write("checkpoints/left-over/state", b"stale")
+    Store(store).write(f"checkpoints/{'0' * 24}/journal.json", b"stale")
     freed = set(api.clean(second)["file"])
     assert {name.split("/")[0] for name in freed} == {"tokens", "checkpoints"}
     again = Inline()

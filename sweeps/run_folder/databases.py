@@ -1,0 +1,33 @@
+"""Telling a damaged SQLite database, and moving it out of the way."""
+
+import contextlib
+import itertools
+import sqlite3
+from pathlib import Path
+
+
+def is_damaged(database: Path) -> bool:
+    """Ours appear with their schema, so an empty file has been cut short too."""
+    if not database.exists():
+        return False
+    if not database.stat().st_size:
+        return True
+    try:
+        with contextlib.closing(sqlite3.connect(database)) as connection:
+            return connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",)
+    except UnicodeDecodeError:  # SQLite's message quotes the garbled schema.
+        return True
+    except sqlite3.Error as error:  # Any other, such as a full disk, is no fault of the file.
+        return error.sqlite_errorcode % 256 in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def set_aside_if_damaged(database: Path) -> Path | None:
+    """Returns where a damaged file now is. It is kept, since users add things of their own."""
+    if not is_damaged(database):
+        return None
+    names = (Path(f"{database}.damaged-{number}") for number in itertools.count(1))
+    kept = next(name for name in names if not name.exists())
+    for suffix in ("-wal", "-shm", ""):
+        with contextlib.suppress(FileNotFoundError):
+            Path(f"{database}{suffix}").rename(f"{kept}{suffix}")
+    return kept

@@ -1,0 +1,74 @@
+"""Which files of a store oodsweep wrote, and which of them a study uses."""
+
+import re
+
+from oodsweep.core.columns import is_marked
+from oodsweep.core.manifest import Manifest
+from oodsweep.core.model_copies import copy_folder
+from oodsweep.core.store import Store, StoreError, examples_file
+from oodsweep.core.trials import Snapshots, TrialResult, result_file, snapshots_file
+
+_KEY = "[0-9a-f]{24}"
+_NAMES = {
+    "examples": rf"{_KEY}\.json\.gz",
+    "weights": rf"{_KEY}-{_KEY}\.safetensors",
+    **dict.fromkeys(["tokens", "outputs", "scores"], rf"{_KEY}\.parquet"),
+    **dict.fromkeys(["trials", "snapshots", "curves"], rf"{_KEY}\.json"),
+    "checkpoints": rf"{_KEY}/(journal\.json|\d+/.+\.(safetensors|pt|py|digest))",
+    "models": rf"{_KEY}/[^/]+",
+    "probes": "[0-9a-f]{32}(-[0-9a-f]{32})?",
+}
+"""By folder, the names that we give."""
+_PARTIAL = re.compile(r"/\.([^/]+)\.[0-9a-f]{32}\.partial$")
+_RECORDS = {"trials": TrialResult, "snapshots": Snapshots}
+_FOOTER = 2**18
+"""Bytes that hold any Parquet footer of ours."""
+
+
+def listed(store: Store) -> dict[str, int]:
+    """The bytes of each file that is named as we name ours, half-written ones included."""
+    return {
+        name: size
+        for folder, pattern in _NAMES.items()
+        for name, size in store.sizes(folder).items()
+        if re.fullmatch(f"{folder}/{pattern}", _PARTIAL.sub(r"/\1", name))
+    }
+
+
+def is_ours(store: Store, name: str, size: int) -> bool:
+    """Whether a listed file's content is ours too, where the name is no more than one hash."""
+    folder, _, rest = name.partition("/")
+    try:
+        if _PARTIAL.search(name):
+            return True
+        if name.endswith(".parquet"):
+            return size > 0 and is_marked(store.read_part(name, max(0, size - _FOOTER), size))
+        if folder == "examples":
+            return store.read_examples(digest := rest.partition(".")[0]).digest == digest
+        return folder not in _RECORDS or store.read_record(name, _RECORDS[folder]) is not None
+    except (StoreError, FileNotFoundError, TypeError):
+        return False
+
+
+def result_files(manifest: Manifest) -> set[str]:
+    """The data, outputs and weights that the report and exports read."""
+    files = {examples_file(split.digest) for split in manifest.splits.values()}
+    for cell in manifest.cells:
+        files |= {*cell.files, *(output.file for output in cell.outputs)}
+        files |= {file for by_split in cell.scorers.values() for file in by_split.values()}
+        files |= set(filter(None, [cell.weights, *(d.weights for d in cell.definitions.values())]))
+    return files
+
+
+def used_files(manifest: Manifest, store: Store) -> set[str]:
+    """Files, the folders of models, and `weights/<trial>` for all the weights of a trial."""
+    used = result_files(manifest)
+    for cell in manifest.cells:
+        used |= {copy_folder(cell.revision)} if cell.revision else set()
+        best = cell.best
+        for trial in cell.trials:
+            used |= {result_file(trial.key), snapshots_file(trial.key)}
+            if trial is best or cell.state == "failed":
+                kept = store.read_record(snapshots_file(trial.key), Snapshots)
+                used |= set(kept.files.values()) if kept else {f"weights/{trial.key}"}
+    return used
