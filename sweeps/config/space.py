@@ -52,8 +52,20 @@ class Search(Schema):
     space: dict[str, Dimension] = Field(
         {}, description="Training settings or options: choices, or {low, high, log}."
     )
-    pruner: Literal["median"] | None = Field(
-        None, description="Stops a trial that is behind the median of its cell's earlier ones."
+    from_size: dict[Annotated[int, Field(ge=1)], dict[str, Dimension]] | None = Field(
+        None, description="By size or shots: what replaces parts of `space` from there up."
+    )
+    transfer: bool | None = Field(
+        None, description="Whether the first seed's smaller sizes shortlist the settings."
+    )
+    pruner: Literal["median", "halving"] | None = Field(
+        None, description="Stops trials that are behind the median, or outside the best third."
+    )
+    check_rows: Annotated[int, Field(ge=1)] | Literal["auto", "all"] | None = Field(
+        None, description="Dev rows of a pruner's checks: `auto` for halving, `all` for median."
+    )
+    keep_history: bool | None = Field(
+        None, description="Whether TPE takes over the trials of a narrower space. By default, yes."
     )
     startup_trials: int = Field(
         5, ge=1, description="Trials that run at once, before TPE or pruning looks at results."
@@ -75,15 +87,35 @@ class Search(Schema):
                 raise ValueError(f"{name} needs low ≤ high, and low > 0 on a log scale")
         if "steps" in self.space and self.space.keys() & {"epochs", "min_steps"}:
             raise ValueError("search either steps or epochs, not both")
+        if self.pruner == "halving" and self.sampler == "tpe":
+            raise ValueError("halving draws all its settings at once: use `grid` or `random`")
+        for size in self.from_size or {}:
+            self.at(size)
         return self
+
+    def at(self, size: int) -> "Search":
+        """The search of the cells with this size, or these shots."""
+        if not self.from_size:
+            return self
+        space = dict(self.space)
+        for least in sorted(self.from_size):
+            space |= self.from_size[least] if least <= size else {}
+        return Search(**dict(self) | {"space": space, "from_size": None})
+
+    @property
+    def spaces(self) -> list[dict[str, Any]]:
+        """`space`, and what replaces parts of it at larger sizes."""
+        return [self.space, *(self.from_size or {}).values()]
 
     @property
     def kind(self) -> str:
         ranged = any(isinstance(dimension, Range) for dimension in self.space.values())
-        return (self.space and self.sampler) or ("tpe" if ranged else "grid")
+        drawn = "random" if self.pruner == "halving" else "tpe"
+        return (self.space and self.sampler) or (drawn if ranged else "grid")
 
     @property
     def budget(self) -> int:
+        """How many settings a cell tries, unless they are shortlisted for it."""
         if self.kind != "grid":
             return self.trials or DEFAULT_TRIALS
         points = math.prod(len(ends_of(dimension)) for dimension in self.space.values())
@@ -92,15 +124,26 @@ class Search(Schema):
     @property
     def identity(self) -> list[object]:
         """What makes it another search. The budget does not."""
-        adaptive = self.kind == "tpe" or self.pruner
-        return [self.kind, list(self.space.items()), self.pruner, adaptive and self.startup_trials]
+        adaptive = self.startup_trials if self.is_adaptive else None
+        later = {
+            "transfer": bool(self.transfer),
+            "check_rows": self.pruner and self.check_rows,
+            "no history": self.kind == "tpe" and self.keep_history is False,
+        }
+        given = [pair for pair in later.items() if pair[1]]
+        return [self.kind, list(self.space.items()), self.pruner, adaptive, *given]
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether each trial looks at the results of those before it."""
+        return self.kind == "tpe" or self.pruner == "median"
 
     def depends_on(self, ordinal: int) -> int:
         """How many of a cell's first trials must finish before the one with this ordinal starts.
 
         A trial sees exactly those, so results never depend on which trials finish first.
         """
-        if ordinal < self.startup_trials or not (self.kind == "tpe" or self.pruner):
+        if ordinal < self.startup_trials or not self.is_adaptive:
             return 0
         return max(self.startup_trials, ordinal - self.parallel + 1)
 
@@ -114,3 +157,9 @@ class Search(Schema):
 def ends_of(dimension: list[Value] | Range) -> list[Any]:
     """All choices, or both ends of a range."""
     return [dimension.low, dimension.high] if isinstance(dimension, Range) else dimension
+
+
+def holds(dimension: list[Value] | Range, value: Any) -> bool:
+    if isinstance(dimension, Range):
+        return isinstance(value, int | float) and dimension.low <= value <= dimension.high
+    return value in dimension
