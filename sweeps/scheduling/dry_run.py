@@ -42,11 +42,9 @@ def preview(plan: Plan, folder: Path, store: str | None = None) -> Preview:
     frame = pd.DataFrame(
         rows, columns=[*_COLUMNS, "trials", "trials_done", "next", "disk", "memory"]
     )
-    notes, warnings = (
-        list(dict.fromkeys(x)) for x in (plan.datasets.notes, plan.datasets.warnings)
-    )
-    audit = audit_table(plan.manifest(opened.location))
-    return Preview(frame, notes, [*warnings, *sizing_warnings(plan.cells)], plan.unchecked, audit)
+    manifest = plan.manifest(opened.location)
+    warnings = [*manifest.warnings, *sizing_warnings(plan.cells)]
+    return Preview(frame, manifest.notes, warnings, plan.unchecked, audit_table(manifest))
 
 
 def _row(run: CellRun) -> dict[str, object]:
