@@ -6,13 +6,15 @@ from pathlib import Path
 import pandas as pd
 
 from oodsweep.analysis.audit import audit_table
+from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import open_store
 from oodsweep.sweeps.planning.memory import memory_needed, sizing_warnings
 from oodsweep.sweeps.planning.plan import Plan
+from oodsweep.sweeps.run_folder.databases import is_damaged
 from oodsweep.sweeps.run_folder.layout import store_location
 from oodsweep.sweeps.scheduling.cell_run import CellRun
 from oodsweep.sweeps.scheduling.jobs import TrainJob
-from oodsweep.sweeps.search.optuna_storage import scratch_copy
+from oodsweep.sweeps.search.optuna_storage import OPTUNA_FILE, scratch_copy
 
 _BYTES_A_WEIGHT = 4
 _COLUMNS = ["id", "model", "method", "noise", "beta", "size", "seed"]
@@ -36,6 +38,11 @@ class Preview:
 
 def preview(plan: Plan, folder: Path, store: str | None = None) -> Preview:
     """Takes each cell as far as stored work carries it, on a copy of the Optuna storage."""
+    if is_damaged(folder / OPTUNA_FILE):
+        raise InputError(
+            f"{folder / OPTUNA_FILE} is damaged. Run the study again, which makes it anew and "
+            "reuses finished work."
+        )
     storage = scratch_copy(folder, [cell.record.name for cell in plan.cells])
     opened = open_store(folder, store_location(folder, store))
     rows = [_row(CellRun(cell, storage, opened, retry_failed=False)) for cell in plan.cells]
