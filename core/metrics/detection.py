@@ -10,6 +10,8 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
+from oodsweep.core.data.words import split_words
+
 
 def auroc(id_scores: ArrayLike, ood_scores: ArrayLike) -> float:
     """P(OOD score > ID score) + ½ P(equal), over all pairs of an ID and an OOD text.
@@ -62,8 +64,8 @@ def aupr_id(id_scores: ArrayLike, ood_scores: ArrayLike) -> float:
 
 
 def word_counts(texts: Sequence[str]) -> np.ndarray:
-    """The length of each text in words, split at white space."""
-    return np.array([len(text.split()) for text in texts], dtype=np.int64)
+    """The length of each text in words."""
+    return np.array([len(split_words(text)) for text in texts], dtype=np.int64)
 
 
 def auroc_equal_length(

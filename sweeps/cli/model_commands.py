@@ -75,6 +75,9 @@ def predict(
     delimiter: Annotated[str | None, typer.Option(help="The character between columns.")] = None,
     header: Annotated[bool | None, typer.Option(help="Whether row 1 names the columns.")] = None,
     quoting: Annotated[bool | None, typer.Option(help="Whether quotes enclose fields.")] = None,
+    quote: Annotated[
+        str | None, typer.Option(metavar="CHARACTER", help='What quotes a field, if not ".')
+    ] = None,
     device: Annotated[str | None, typer.Option(help="cpu or cuda. Default: a GPU if any.")] = None,
     plugins: Plugins = None,
 ) -> None:
@@ -96,9 +99,10 @@ def predict(
         pair=pair,
         format=file_format,
         encoding=encoding,
-        delimiter="\t" if delimiter == "\\t" else delimiter,
+        delimiter=delimiter,
         header=header,
         quoting=quoting,
+        quote=quote,
     )
     frames = _counting(frames, counts)
     write_results(frames, out) if out else print_results(frames)
