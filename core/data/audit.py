@@ -1,7 +1,8 @@
 """Texts that occur more than once, within a split or across splits."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
+from itertools import permutations
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.names import bare
@@ -26,23 +27,12 @@ def duplicates(examples: Examples) -> int:
 
 def repeats(splits: Mapping[str, Examples]) -> tuple[dict[str, int], dict[str, dict[str, int]]]:
     """For each split: its duplicates; and by other split, how many of its rows occur there too."""
-    keys = {name: [hash(key) for key in fingerprints(rows)] for name, rows in splits.items()}
-    places: dict[int, int] = defaultdict(int)  # A bit for each split that has the text.
-    within = {}
-    for bit, (name, own) in enumerate(keys.items()):
-        distinct = set(own)
-        within[name] = len(own) - len(distinct)
-        for key in distinct:
-            places[key] |= 1 << bit
-    across = {}
-    for name, own in keys.items():
-        patterns = Counter(places[key] for key in own)
-        counts = {
-            other: sum(count for pattern, count in patterns.items() if pattern >> bit & 1)
-            for bit, other in enumerate(keys)
-        }
-        across[name] = {other: count for other, count in counts.items() if count and other != name}
-    return within, across
+    counts = {name: Counter(map(hash, fingerprints(rows))) for name, rows in splits.items()}
+    across: dict[str, dict[str, int]] = {name: {} for name in counts}
+    for name, other in permutations(counts, 2):
+        if shared := counts[name].keys() & counts[other].keys():
+            across[name][other] = sum(counts[name][key] for key in shared)
+    return {name: own.total() - len(own) for name, own in counts.items()}, across
 
 
 def overlap_warnings(train: Examples, others: dict[str, Examples], *, id_name: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Values in a label column that are not classes, or may not be."""
+"""Values in a label column that are not classes, or may not be: marks, lists and measurements."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,6 +11,7 @@ from oodsweep.core.data.names import MISSING_VALUES, counted, is_number, listed,
 from oodsweep.core.data.spec import DataSpec
 
 _SEPARATOR = re.compile(r"\s*[,;|]\s*|(?<=\d) +(?=\d)")
+_IDS = re.compile(r"\d+(, ?[1-9]\d*)+")
 _NUMERAL = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)(e[+-]?\d+)?")
 _BRACKETS = re.compile(r"\[.*\]|\(.*\)|\{.*\}")
 
@@ -44,9 +45,13 @@ def _several(cells: list[str]) -> list[str]:
     }
     alone = set().union(*(names for names in parts.values() if len(names) == 1))
     lists = [cell for cell, names in parts.items() if len(names) > 1]
-    if any(_BRACKETS.fullmatch(cell.strip()) or parts[cell] <= alone for cell in lists):
-        return lists
-    return []
+    telling = (
+        _BRACKETS.fullmatch(cell.strip())
+        or parts[cell] <= alone
+        or (_IDS.fullmatch(cell) and parts[cell] & alone)
+        for cell in lists
+    )
+    return lists if any(telling) else []
 
 
 def without_placeholders(examples: Examples, spec: DataSpec, diagnostics: Diagnostics) -> Examples:

@@ -26,7 +26,7 @@ class DataSet:
     """`train`, `dev` and `test` as ID; `ood`, or else `test`, as OOD.
 
     Where `hold_out` names labels, also `held_out`, and `held_out_dev` if dev has rows with them.
-    Where it gives a share, the splits are whole: `open_set` draws the classes for each seed.
+    Where it gives a share, the splits are whole, as planning draws the classes for each seed.
     """
     notes: list[str]
     warnings: list[str]

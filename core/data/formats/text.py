@@ -48,15 +48,8 @@ class Text:
             yield rest
 
     def after(self, count: int) -> "Text":
-        """Without its first characters."""
-
-        def pieces() -> Iterator[str]:
-            left = count
-            for piece in self.pieces():
-                yield piece[left:]
-                left = max(0, left - len(piece))
-
-        return Text(pieces)
+        """Without its first characters, which are on its first line."""
+        return Text(lambda: (x if n else x[count:] for n, x in enumerate(self.blocks())))
 
     def __contains__(self, part: str) -> bool:
         return any(part in block for block in self.blocks())

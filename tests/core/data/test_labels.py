@@ -75,6 +75,7 @@ def test_minus_one_is_no_label_in_nli_unless_it_is_listed(read):
         (["card fee", "card_fee."], "'card fee', 'card_fee.' are read as different classes"),
         (["01", "1", "2"], "'01', '1' are read as different classes"),
         (["0", "2", "2,0", "0,2"], "'2,0', '0,2' is not one label"),
+        (["0", "1", "0,2"], "'0,2' is not one label"),
         (["fee", "Fee | Card", "card"], "'Fee | Card' is not one label"),
         (["['a', 'b']", "['c']"], "is not one label"),
         ([f"{n / 7:.2f}" for n in range(20)] * 2, "looks like a regression target"),
