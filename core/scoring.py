@@ -12,7 +12,7 @@ from oodsweep.core.errors import OodsweepError
 from oodsweep.core.measurements import Pass, Scoring
 from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine
-from oodsweep.core.training.inference import infer
+from oodsweep.core.training.inference import fit, infer
 from oodsweep.core.training.inputs import load_inputs
 from oodsweep.core.training.weights import build, load_weights
 
@@ -33,8 +33,10 @@ def run_passes(
             engine = Engine(build(network.config), device)
             if network.weights:
                 load_weights(engine.network, store, network.weights)
+            if network.examples:
+                fit(engine, *load_inputs(store, network.config, network.examples), store)
         inputs = load_inputs(store, wanted.network.config, wanted.data)
-        store.write_columns(wanted.file, infer(engine, wanted.spec, *inputs))
+        store.write_columns(wanted.file, infer(engine, wanted.spec, *inputs, store=store))
         on_progress(done / len(passes))
 
 

@@ -1,14 +1,20 @@
 """What the methods that predict a class have in common."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 import torch.nn.functional as functional
 
 from oodsweep.core.batches import Batch
-from oodsweep.core.columns import ragged
+from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.model_config import ModelConfig, OutputSpec
+from oodsweep.core.models import model_kind
 from oodsweep.core.networks.base import Network, Outputs
+
+FITTED = "fitted."
+"""In a snapshot, the prefix of weights as `Network.fit` left them, before any step."""
 
 
 def targets(config: ModelConfig, examples: Examples) -> np.ndarray:
@@ -19,6 +25,25 @@ def targets(config: ModelConfig, examples: Examples) -> np.ndarray:
 
 
 class Classifier(Network):
+    @classmethod
+    def encode(cls, config: ModelConfig, examples: Examples) -> Columns:
+        if examples.pair and model_kind(config.model) == "causal":  # It has no separator token.
+            examples = replace(examples, pair=[f"\n{pair}" for pair in examples.pair])
+        return super().encode(config, examples) | {"target": targets(config, examples)}
+
+    def stored_weights(self) -> dict[str, torch.nn.Parameter]:
+        return {name: w for name, w in super().stored_weights().items() if w.requires_grad}
+
+    @torch.no_grad()
+    def load_stored(self, weights: dict[str, torch.Tensor]) -> None:
+        """With `wise_ft`, go only that share of the way from where the training started."""
+        if (share := getattr(self.options, "wise_ft", None)) is not None:
+            weights = {
+                name: weights.get(FITTED + name, start).cpu().lerp(weights[name], share)
+                for name, start in self.stored_weights().items()
+            }
+        super().load_stored(weights)
+
     def logits(self, batch: Batch) -> torch.Tensor:
         raise NotImplementedError
 
@@ -27,6 +52,8 @@ class Classifier(Network):
         return functional.cross_entropy(logits, batch.tensor("target"), reduction="none")
 
     def output_prediction(self, batch: Batch, spec: OutputSpec) -> Outputs:
-        logits = self.logits(batch)
+        return self.predicted(self.logits(batch))
+
+    def predicted(self, logits: torch.Tensor) -> Outputs:
         names = (self.config.classes[number] for number in logits.argmax(-1).tolist())
         return {"prediction": ragged(names), "logits": logits}

@@ -6,8 +6,11 @@ import torch
 from oodsweep.core.batches import by_length, lengths_of, seed_of
 from oodsweep.core.columns import Columns, take
 from oodsweep.core.data.examples import Examples
+from oodsweep.core.feature_cache import feature_cache
 from oodsweep.core.metrics.tasks import task_scores
 from oodsweep.core.model_config import OutputSpec
+from oodsweep.core.networks.base import Run
+from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.loop import DivergedError
 
@@ -15,23 +18,50 @@ TOKEN_BUDGET = {"cpu": 2048, "cuda": 16384}
 
 
 def infer(
-    engine: Engine, spec: OutputSpec, examples: Examples, rows: Columns, budget: int | None = None
+    engine: Engine,
+    spec: OutputSpec,
+    examples: Examples,
+    rows: Columns,
+    budget: int | None = None,
+    store: Store | None = None,
 ) -> Columns:
-    """A pass's outputs, in the examples' order, from batches of at most `budget` tokens."""
-    budget = budget or TOKEN_BUDGET[engine.device.type]
-    return engine.network.outputs(
-        spec, examples, rows, lambda some: _run(engine, spec, some, budget)
-    )
+    """A pass's outputs, in the examples' order, from batches of at most `budget` tokens.
+
+    Features that no training changes are shared through the `store`, if one is given.
+    """
+    run = _runner(engine, budget, store)
+    return engine.network.outputs(spec, examples, rows, lambda some: run(spec, some))
 
 
-def dev_score(engine: Engine, examples: Examples, rows: Columns) -> float:
+def fit(engine: Engine, examples: Examples, rows: Columns, store: Store | None = None) -> None:
+    """Have the network learn what it learns without optimiser steps."""
+    engine.network.fit(examples, rows, _runner(engine, None, store))
+
+
+def dev_score(
+    engine: Engine, examples: Examples, rows: Columns, store: Store | None = None
+) -> float:
     """The config's metric in percent, or without one the mean loss."""
     metric = engine.network.config.metric
+    spec = OutputSpec(name="loss" if metric is None else "prediction")
+    outputs = infer(engine, spec, examples, rows, store=store)
     if metric is None:
-        outputs = infer(engine, OutputSpec(name="loss"), examples, rows)
         return float(outputs["loss"].sum(dtype=np.float64) / outputs["units"].sum())
-    predictions = infer(engine, OutputSpec(name="prediction"), examples, rows)["prediction"]
-    return task_scores(list(predictions), examples)[metric]
+    return task_scores(list(outputs["prediction"]), examples)[metric]
+
+
+def _runner(engine: Engine, budget: int | None, store: Store | None) -> Run:
+    tokens, key = budget or TOKEN_BUDGET[engine.device.type], engine.network.features_key()
+
+    def compute(rows: Columns) -> np.ndarray:
+        return _run(engine, OutputSpec(name="features"), rows, tokens)["features"]
+
+    def run(spec: OutputSpec, rows: Columns) -> Columns:
+        if store and key:
+            rows = rows | {"features": feature_cache(store.location, key).features(rows, compute)}
+        return _run(engine, spec, rows, tokens)
+
+    return run
 
 
 def _run(engine: Engine, spec: OutputSpec, rows: Columns, budget: int) -> Columns:

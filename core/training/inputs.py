@@ -7,7 +7,7 @@ from oodsweep.core.data.examples import Examples
 from oodsweep.core.methods import network_class
 from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.schema import key_of
-from oodsweep.core.store import Store
+from oodsweep.core.store import DamagedError, MissingError, Store
 
 
 def tokens_file(config: ModelConfig, digest: str) -> str:
@@ -17,7 +17,9 @@ def tokens_file(config: ModelConfig, digest: str) -> str:
 def load_inputs(store: Store, config: ModelConfig, digest: str) -> tuple[Examples, Columns]:
     """Stored examples, and the rows that the config's method makes of them."""
     examples, file = _examples(store.location, digest), tokens_file(config, digest)
-    if not store.exists(file):
+    try:
+        return examples, _rows(store.location, file)
+    except (MissingError, DamagedError):
         store.write_columns(file, network_class(config).encode(config, examples))
     return examples, _rows(store.location, file)
 

@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from oodsweep.core.schema import Schema
 
 DEFAULT_EPOCHS = 3
+BEST_CHECKS = 10
 
 
 class TrainSettings(Schema):
@@ -20,10 +21,20 @@ class TrainSettings(Schema):
         None, gt=0, description=f"Training length; {DEFAULT_EPOCHS} unless `steps` is given."
     )
     min_steps: int | None = Field(None, ge=1, description="The fewest steps, with `epochs`.")
-    weight_decay: float = Field(0.01, ge=0, description="Not applied to biases and norms.")
+    weight_decay: float = Field(
+        0.01, ge=0, description="Not applied to biases and norms. 0 gives plain Adam."
+    )
     warmup: float = Field(0.0, ge=0, lt=1, description="The share of steps that warm up.")
     max_grad_norm: float = Field(1.0, ge=0, description="Gradient clipping; 0 turns it off.")
     max_length: int = Field(128, ge=4, description="Tokens an example, or a QA window.")
+    keep_best: bool | None = Field(
+        None, description=f"Keeps the best of {BEST_CHECKS} evenly spaced checkpoints on ID dev."
+    )
+
+    @field_validator("keep_best")
+    @classmethod
+    def _false_is_unset(cls, keep_best: bool | None) -> bool | None:
+        return keep_best or None
 
     @model_validator(mode="after")
     def _one_length(self) -> "TrainSettings":

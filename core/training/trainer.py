@@ -4,13 +4,21 @@ import math
 import time
 from collections.abc import Callable
 from statistics import fmean
+from typing import Any
 
+import torch
+
+from oodsweep.core.live_curve import LiveCurve
+from oodsweep.core.methods import method_of
+from oodsweep.core.networks.base import Network
+from oodsweep.core.networks.classifier import FITTED
 from oodsweep.core.store import Store
 from oodsweep.core.training.checkpoints import Checkpoints, Journal
 from oodsweep.core.training.engine import Engine
-from oodsweep.core.training.inference import dev_score
+from oodsweep.core.training.inference import dev_score, fit
 from oodsweep.core.training.inputs import load_inputs
 from oodsweep.core.training.loop import DivergedError, train
+from oodsweep.core.training.settings import BEST_CHECKS
 from oodsweep.core.training.weights import save_weights
 from oodsweep.core.trials import (
     Snapshots,
@@ -27,7 +35,7 @@ CHECKS = (0.25, 0.5, 0.75)
 
 
 class Trainer:
-    """Stores the weights at the steps in `keep`, or else the last ones."""
+    """Stores the weights at the steps in `keep`, or else the last or the best ones."""
 
     def __init__(
         self, trial: Trial, engine: Engine, store: Store, keep: tuple[int, ...] = ()
@@ -36,6 +44,8 @@ class Trainer:
         self.checkpoints = Checkpoints(store, engine, trial.key, keep)
         self.dev = load_inputs(store, trial.config, trial.dev)
         self.journal, self.total, self.started = Journal(), 0, time.time()
+        self.fitted: dict[str, torch.Tensor] = {}
+        self.unsaved_best: dict[str, torch.Tensor] | None = None
 
     def run(
         self,
@@ -47,16 +57,19 @@ class Trainer:
     ) -> TrialResult:
         """The last weights are not written if the dev score is worse than `beat`."""
         try:
+            self._fit()
             pruned = self.trial.settings is not None and self._train(should_prune, on_progress)
-            score = self.journal.checks[self.journal.step] if pruned else self._dev_score()
+            step, score = self._outcome(pruned)
         except DivergedError:  # It would again, so nothing is worth keeping.
             for file in self.journal.files.values():
                 self.store.delete(file)
             self.checkpoints.discard()
             raise
         beaten = pruned or (beat is not None and is_better(beat, score, self.trial.config))
-        if self.total and not beaten and (self.total in self.keep or not self.keep):
-            self._snapshot(self.total)
+        if method_of(self.trial.config).trains and not beaten:
+            self._save_best()
+            if self.total in self.keep or not (self.keep or self.journal.best):
+                self._snapshot(self.total, self.engine.weights())
         result = TrialResult(
             state="pruned" if pruned else "complete",
             dev_score=score,
@@ -65,14 +78,33 @@ class Trainer:
             checks=self.journal.checks,
             started=self.started,
             seconds=time.time() - self.started,
+            **self._hardware(),
         )
+        files = {s: file for s, file in self.journal.files.items() if s in (*self.keep, step)}
         if self.engine.rank == 0:
-            snapshots = Snapshots(files=self.journal.files, steps=self.total)
+            snapshots = Snapshots(files=files, steps=step)
             self.store.write_record(snapshots_file(self.trial.key), snapshots)
             if record:
                 self.store.write_record(result_file(self.trial.key), result)
         self.checkpoints.discard()
+        if self.engine.rank == 0:  # Only now, as a checkpoint may have named an earlier best.
+            for file in set(self.journal.files.values()) - set(files.values()):
+                self.store.delete(file)
         return result
+
+    def _fit(self) -> None:
+        """Runs on a plain engine, as a sharded one divides the weights only when it starts."""
+        network = self.engine.network
+        if self.trial.train is None or type(network).fit is Network.fit:
+            return
+        inputs = load_inputs(self.store, self.trial.config, self.trial.train)
+        fit(Engine(network, self.engine.device), *inputs, self.store)
+        if self.trial.settings is not None:
+            self.fitted = {
+                FITTED + name: weight.detach().to("cpu", copy=True)
+                for name, weight in network.stored_weights().items()
+                if name.startswith("own.")
+            }
 
     def _train(
         self,
@@ -86,9 +118,11 @@ class Trainer:
         _, rows = load_inputs(self.store, config, self.trial.train)
         total = self.total = settings.total_steps(len(rows["input_ids"]))
         check_steps = {math.ceil(share * total) for share in CHECKS} - {total}
+        best_steps = {math.ceil(total * n / BEST_CHECKS) for n in range(1, BEST_CHECKS + 1)}
         self.engine.start(settings, rows)
         self.journal = self.checkpoints.restore()
         self.started -= self.journal.seconds
+        live = LiveCurve(self.store, self.trial.key)
         for step, loss in train(self.engine, rows, settings, config.seed, self.journal.step):
             progress = {"step": step, "seconds": time.time() - self.started}
             journal = self.journal = self.journal.model_copy(update=progress)
@@ -100,17 +134,50 @@ class Trainer:
                 journal.checks[step] = self._dev_score()
                 if self.engine.any_rank(should_prune(list(journal.checks.values()))):
                     return True
+            if settings.keep_best and step in best_steps:
+                self._note_best(step)
             if step in self.keep and step < total:
-                self._snapshot(step)
+                self._snapshot(step, self.engine.weights())
             if step < total and self.checkpoints.is_due():
-                self.checkpoints.save(journal)
+                self._save_best()
+                self.checkpoints.save(self.journal)
+            if self.engine.rank == 0:
+                live.update(self.started, journal.losses)
             on_progress(step / total)
         return False
 
-    def _dev_score(self) -> float:
-        return dev_score(self.engine, *self.dev)
+    def _outcome(self, pruned: bool) -> tuple[int, float]:
+        """The step that the trial stands for, and its dev score."""
+        if pruned:
+            return self.total, self.journal.checks[self.journal.step]
+        return self.journal.best or (self.total, self._dev_score())
 
-    def _snapshot(self, step: int) -> None:
-        weights = self.engine.weights()
+    def _dev_score(self) -> float:
+        return dev_score(self.engine, *self.dev, self.store)
+
+    def _note_best(self, step: int) -> None:
+        """A tie goes to the later step. Weights wait in memory, since most are soon beaten."""
+        score, best = self._dev_score(), self.journal.best
+        if not self.engine.any_rank(bool(best and is_better(best[1], score, self.trial.config))):
+            self.journal = self.journal.model_copy(update={"best": (step, score)})
+            self.unsaved_best = {name: w.clone() for name, w in self.engine.weights().items()}
+
+    def _save_best(self) -> None:
+        if self.journal.best and self.unsaved_best is not None:
+            self._snapshot(self.journal.best[0], self.unsaved_best)
+            self.unsaved_best = None
+
+    def _snapshot(self, step: int, weights: dict[str, torch.Tensor]) -> None:
         if self.engine.rank == 0:
-            self.journal.files[step] = save_weights(self.store, self.trial.key, weights)
+            file = save_weights(self.store, self.trial.key, weights | self.fitted)
+            self.journal.files[step] = file
+
+    def _hardware(self) -> dict[str, Any]:
+        device, options = self.engine.device, self.engine.options
+        precision = self.engine.precision if self.trial.settings else torch.float32
+        sharded = f"{options.workers} ranks, ZeRO {options.zero_stage}"
+        return {
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+            "precision": {torch.bfloat16: "bf16", torch.float16: "fp16"}.get(precision, "fp32"),
+            "layout": sharded if options.type == "deepspeed" else "plain",
+        }

@@ -1,5 +1,9 @@
 """Standard fine-tuning: a new classification head, trained with cross-entropy."""
 
+import copy
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 import torch
 from transformers import AutoModelForSequenceClassification
@@ -7,38 +11,47 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_SEQUENCE_CLASSIFICA
 
 from oodsweep.core.batches import Batch
 from oodsweep.core.columns import Columns
-from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
-from oodsweep.core.model_config import ModelConfig, OutputSpec
-from oodsweep.core.models import load_config, load_model, model_kind
+from oodsweep.core.model_config import ModelConfig, ModelRef, OutputSpec
+from oodsweep.core.models import load_config, load_model, load_tokenizer, model_kind
 from oodsweep.core.networks.base import Outputs
-from oodsweep.core.networks.classifier import Classifier, targets
+from oodsweep.core.networks.classifier import Classifier
+
+
+@lru_cache(maxsize=4)
+def padding_tokenizer(model: ModelRef) -> Any:
+    """A decoder's head reads the last token that is not padding, so it needs a pad token."""
+    tokenizer = load_tokenizer(model)
+    if tokenizer.pad_token is None:
+        if tokenizer.eos_token is None:
+            raise InputError(f"The tokenizer of '{model.source}' has no pad token or end token.")
+        tokenizer = copy.deepcopy(tokenizer)
+        tokenizer.pad_token = tokenizer.eos_token
+    return tokenizer
 
 
 class FinetuneNetwork(Classifier):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
+        settings: dict[str, Any] = {
+            "id2label": dict(enumerate(config.classes)),
+            "label2id": {name: number for number, name in enumerate(config.classes)},
+        }
+        if model_kind(config.model) == "causal":
+            self.tokenizer = padding_tokenizer(config.model)
+            settings |= {"pad_token_id": self.tokenizer.pad_token_id, "use_cache": False}
         self.model = load_model(
-            AutoModelForSequenceClassification,
-            config.model,
-            new_head=True,
-            id2label=dict(enumerate(config.classes)),
-            label2id={name: number for number, name in enumerate(config.classes)},
+            AutoModelForSequenceClassification, config.model, new_head=True, **settings
         )
 
     @classmethod
     def check(cls, config: ModelConfig) -> None:
         family = load_config(config.model).model_type
-        has_head = family in MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES
-        if model_kind(config.model) == "causal" or not has_head:
+        if family not in MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES:
             raise InputError(
-                f"'{config.model.source}' is a {family} model, and a classifier is fine-tuned "
-                "from an encoder. A causal model can be used with `methods: [zero_shot]`."
+                f"'{config.model.source}' is a {family} model, for which transformers has no "
+                "classification head. `lp_ft` fine-tunes it with a head of its own."
             )
-
-    @classmethod
-    def encode(cls, config: ModelConfig, examples: Examples) -> Columns:
-        return super().encode(config, examples) | {"target": targets(config, examples)}
 
     @property
     def output_layer(self) -> torch.nn.Linear:
@@ -55,11 +68,17 @@ class FinetuneNetwork(Classifier):
         """The output layer's output and its input."""
         seen: list[torch.Tensor] = []
         with self.output_layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
-            return self.logits(batch), seen[0]
+            logits = self.logits(batch)
+        if seen[0].ndim == 2:
+            return logits, seen[0]
+        # A decoder's layer sees every token, and the model keeps the last that is not padding.
+        last = ((batch.ids != self.tokenizer.pad_token_id).cumsum(1)).argmax(1)
+        return logits, seen[0][batch.at(last)]
 
     def output_logits(self, batch: Batch, spec: OutputSpec) -> Outputs:
         logits, features = self.logits_and_features(batch)
         layer = self.output_layer
         # The point whose logits are all zero, from which ViM measures residuals.
-        origin = -(torch.linalg.pinv(layer.weight.double()) @ layer.bias.double())
+        bias = logits.new_zeros(layer.out_features) if layer.bias is None else layer.bias
+        origin = -(torch.linalg.pinv(layer.weight.double()) @ bias.double())
         return {"logits": logits, "features": features, "origin": origin.expand_as(features)}

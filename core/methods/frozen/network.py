@@ -1,25 +1,63 @@
 """A pretrained model as it is, for its sentence features."""
 
+from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import AutoModel
 
 from oodsweep.core.batches import Batch
+from oodsweep.core.methods.frozen.pooling import MODES, Pooled, write_pooling
 from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import load_model, model_kind
 from oodsweep.core.networks.base import Network, Outputs
 
 
+def pool(hidden: torch.Tensor, batch: Batch, mode: str) -> torch.Tensor:
+    """One vector a row, as sentence-transformers defines each mode."""
+    mask, lengths = batch.mask[..., None], batch.mask.sum(1)
+    match mode:
+        case "cls":
+            return hidden[:, 0].float()
+        case "lasttoken":
+            return hidden[batch.at(lengths - 1)].float()
+        case "max":
+            return hidden.float().masked_fill(~mask, -torch.inf).amax(1)
+        case "mean_sqrt_len_tokens":
+            return batch.mean(hidden) * lengths[:, None].sqrt()
+        case "weightedmean":
+            return batch.mean(hidden.float() * mask.cumsum(1)) * 2 / (lengths[:, None] + 1)
+    return batch.mean(hidden)
+
+
 class FrozenNetwork(Network):
+    options: Pooled
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         model = load_model(AutoModel, config.model, new_head=False)
         self.model = model.get_encoder() if model_kind(config.model) == "encoder-decoder" else model
+        self.modes = [mode for mode in MODES if mode in (self.options.pooling or "mean").split("+")]
+        text = self.model.config.get_text_config()
+        self.hidden_size: int = getattr(text, "word_embed_proj_dim", text.hidden_size)
 
     def exported_model(self) -> Any:
         """Whole, since an encoder that was cut from its decoder cannot load alone."""
-        return load_model(AutoModel, self.config.model, new_head=False)
+        if model_kind(self.config.model) != "encoder-decoder":
+            return self.model
+        whole = load_model(AutoModel, self.config.model, new_head=False)
+        whole.get_encoder().load_state_dict(self.model.state_dict())
+        return whole
+
+    def save_beside(self, folder: Path) -> None:
+        write_pooling(folder, "+".join(self.modes), bool(self.options.normalise), self.hidden_size)
+
+    def features(self, batch: Batch) -> torch.Tensor:
+        first = batch.at(torch.zeros_like(batch.ids[:, 0])) if self.modes == ["cls"] else None
+        with self.packed(batch, first):
+            hidden = self.model(**batch.inputs()).last_hidden_state
+        features = torch.cat([pool(hidden, batch, mode) for mode in self.modes], dim=1)
+        return torch.nn.functional.normalize(features) if self.options.normalise else features
 
     def output_features(self, batch: Batch, spec: OutputSpec) -> Outputs:
-        with self.packed(batch):
-            return {"features": batch.mean(self.model(**batch.inputs()).last_hidden_state)}
+        return {"features": self.features(batch)}

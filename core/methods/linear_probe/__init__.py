@@ -1,0 +1,28 @@
+"""A linear probe."""
+
+from pydantic import Field
+
+from oodsweep.core.methods.base import register_method
+from oodsweep.core.methods.frozen.pooling import Pooled
+
+
+class Probed(Pooled):
+    """A method that fits a logistic regression to frozen features."""
+
+    gives = {
+        "logits": ("logits", "features", "prediction"),
+        "prediction": ("prediction", "logits"),
+    }
+    needs_labels = True
+
+    C: float = Field(30.0, gt=0, description="The inverse of the L2 penalty, as in scikit-learn.")
+
+
+@register_method
+class LinearProbe(Probed):
+    """Logistic regression on a frozen model's sentence features."""
+
+    name = "linear_probe"
+    network = f"{__name__}.network:LinearProbeNetwork"
+    search = {"C": [3.0, 30.0, 300.0, 3000.0]}
+    descends = False

@@ -1,0 +1,65 @@
+"""Logistic regression on frozen sentence features."""
+
+import numpy as np
+import torch
+
+from oodsweep.core.batches import Batch
+from oodsweep.core.columns import Columns
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.methods.frozen.head import PooledClassifier
+from oodsweep.core.methods.linear_probe import Probed
+from oodsweep.core.model_config import ModelConfig, OutputSpec
+from oodsweep.core.networks.base import Run
+from oodsweep.core.schema import key_of
+
+ABSENT = -30.0
+"""The logit of a class without examples. The others' logits sum to zero."""
+MOST_ITERATIONS = 2000
+
+
+def logistic_regression(
+    features: np.ndarray, labels: np.ndarray, classes: int, inverse_penalty: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A weight row and a bias for every class, whose softmax is scikit-learn's probability."""
+    from sklearn.linear_model import LogisticRegression
+
+    weight, bias = np.zeros((classes, features.shape[1])), np.full(classes, ABSENT)
+    present = np.unique(labels)
+    bias[present] = 0
+    if len(present) > 1:
+        model = LogisticRegression(C=inverse_penalty, max_iter=MOST_ITERATIONS)
+        model.fit(features.astype(np.float64), labels)
+        # For two classes it gives one row: the difference of their logits.
+        shares = np.array([-0.5, 0.5]) if len(present) == 2 else np.ones(len(present))
+        weight[present], bias[present] = model.coef_ * shares[:, None], model.intercept_ * shares
+    return weight, bias
+
+
+class ProbedNetwork(PooledClassifier):
+    options: Probed
+    head: torch.nn.Linear
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.head = torch.nn.Linear(self.width, len(config.classes))
+
+    @torch.no_grad()
+    def fit(self, examples: Examples, rows: Columns, run: Run) -> None:
+        features = run(OutputSpec(name="features"), rows)["features"]
+        classes = len(self.config.classes)
+        weight, bias = logistic_regression(features, rows["target"], classes, self.options.C)
+        self.head.weight.copy_(torch.from_numpy(weight))
+        self.head.bias.copy_(torch.from_numpy(bias))
+
+
+class LinearProbeNetwork(ProbedNetwork):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.model.requires_grad_(False)
+
+    def features_key(self) -> str:
+        return key_of(self.options.version, self.config.model, self.modes, self.options.normalise)
+
+    def features(self, batch: Batch) -> torch.Tensor:
+        """Rows bring their features along if the store has them."""
+        return batch.tensor("features") if "features" in batch.rows else super().features(batch)

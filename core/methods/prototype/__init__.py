@@ -1,0 +1,26 @@
+"""Fine-tuning a sentence encoder towards one vector a class."""
+
+from pydantic import Field
+
+from oodsweep.core.methods.base import register_method
+from oodsweep.core.methods.finetune import Interpolated
+from oodsweep.core.methods.frozen.pooling import Pooled
+
+
+@register_method
+class Prototype(Interpolated, Pooled):
+    """Tunes a sentence encoder on its cosines to class vectors, for few labels or many classes.
+
+    Each vector starts at its class's mean frozen feature, so the model classifies at step 0.
+    """
+
+    name = "prototype"
+    network = f"{__name__}.network:PrototypeNetwork"
+    gives = {
+        "logits": ("logits", "features", "prediction"),
+        "prediction": ("prediction", "logits"),
+    }
+    train = {"learning_rate": 1e-4, "batch_size": 32, "epochs": 1, "min_steps": 150, "warmup": 0.05}
+    needs_labels = True
+
+    scale: float = Field(16.0, gt=0, description="A logit is this times a cosine.")
