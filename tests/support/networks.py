@@ -23,6 +23,7 @@ OPTIONS = {
     "contrastive": {"loss": "margin"},
     "prompt": SENTIMENT,
     "zero_shot": SENTIMENT,
+    "in_context": SENTIMENT,
 }
 
 

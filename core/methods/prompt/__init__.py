@@ -7,20 +7,25 @@ from pydantic import Field, ValidationError
 
 from oodsweep.core.errors import InputError
 from oodsweep.core.methods.base import Context, Method, register_method
+from oodsweep.core.methods.finetune import Interpolated
 from oodsweep.core.methods.prompt.templates import BUILT_IN, BUILT_IN_CAUSAL, Prompt
+from oodsweep.core.methods.prompt.words import is_unspaced, word_ids
 
 
-@register_method
-class Prompted(Method):
-    """A class's logit is its word's logit at the mask (Gao et al. 2021)."""
+class Prompting(Method):
+    """A method that fills a template, and compares label words at its mask."""
 
-    name = "prompt"
     network = f"{__name__}.network:PromptNetwork"
     gives = {"prediction": ("prediction", "logits")}
     needs_labels = True
 
     template: str | None = Field(None, description="With `words`, in place of the study's prompt.")
     words: dict[str, str] | None = Field(None, description="For each label, its word.")
+    space: bool | None = Field(
+        None,
+        description="Whether a label word is read after a space. By default it is, unless its "
+        "script has no spaces and the template has none before the mask.",
+    )
 
     @property
     def prompt(self) -> Prompt:
@@ -33,7 +38,7 @@ class Prompted(Method):
         return given
 
     def resolved(self, context: Context) -> Self:
-        from oodsweep.core.models import model_kind  # It imports torch.
+        from oodsweep.core.models import load_tokenizer, model_kind  # It imports torch.
 
         shared = context.study["prompt"]
         if isinstance(shared, str):
@@ -52,4 +57,19 @@ class Prompted(Method):
         prompt = prompt.for_classes(context.classes)
         words = ", ".join(f"{label} → {word}" for label, word in prompt.words.items())
         context.note(f"{context.id}: the prompt is {prompt.template!r}, with {words}.")
-        return self.model_copy(update=prompt.model_dump())
+        space = self.space
+        if space is None and is_unspaced(prompt):
+            tokenizer = load_tokenizer(context.model)
+            joined = word_ids(prompt, context.classes, tokenizer, context.model.source, space=False)
+            spaced = [f" {word}" for word in prompt.words.values()]
+            # Left unset where it changes nothing, so that stored results keep their keys.
+            same = tokenizer(spaced, add_special_tokens=False)["input_ids"] == [*map(list, joined)]
+            space = None if same else False
+        return self.model_copy(update=prompt.model_dump() | {"space": space})
+
+
+@register_method
+class Prompted(Interpolated, Prompting):
+    """A class's logit is its word's logit at the mask (Gao et al. 2021)."""
+
+    name = "prompt"

@@ -86,50 +86,47 @@ BUILT_IN_CAUSAL = {
 }
 
 
-def word_ids(prompt: Prompt, classes: Sequence[str], tokenizer: Any, model: str) -> list[int]:
-    """The token of each class's word, as it stands after a space."""
-    found: list[int] = []
-    for word in (prompt.words[name] for name in classes):
-        ids = tokenizer(f" {word}", add_special_tokens=False)["input_ids"]
-        if len(ids) != 1 or ids[0] == tokenizer.unk_token_id:
-            raise InputError(
-                f"The label word '{word}' must be one known token, and '{model}' reads it as "
-                f"{tokenizer.convert_ids_to_tokens(ids)}. Choose another in `prompt.words`."
-            )
-        if ids[0] in found:
-            raise InputError(f"Two labels have the same word, '{word}', for '{model}'.")
-        found += ids
-    return found
-
-
 def fill(
-    prompt: Prompt, examples: Examples, tokenizer: Any, max_length: int, *, causal: bool
+    prompt: Prompt,
+    examples: Examples,
+    tokenizer: Any,
+    max_length: int,
+    *,
+    causal: bool,
+    mask: list[int] | None = None,
+    spare: int = 0,
+    space: bool = True,
 ) -> list[tuple[list[int], int]]:
     """Each example's token ids, and the position whose output predicts the label word.
 
     Only the user's text is ever truncated, the longer field first. A causal model's input ends
-    just before the mask.
+    just before the mask. `mask` replaces the tokenizer's mask token, `spare` tokens are left for
+    the rest of a label word, and without `space` the template's text joins what precedes it.
     """
-    before, after = _special_tokens(tokenizer)
+    before, after = special_tokens(tokenizer)
     pieces: list[list[list[int]]] = [[before] * len(examples)]
     fields, mask_piece = [], 0
     for literal, name, form in _parse(prompt.template):
         # A space belongs to the word after it, in vocabularies that mark spaces.
-        space = " " if literal.endswith(" ") else ""
-        pieces.append(_tokens(tokenizer, [literal.rstrip(" ")]) * len(examples))
+        gap, words = " " * literal.endswith(" "), literal.rstrip(" ")
+        [tokens] = _tokens(tokenizer, [words])
+        if not space and len(pieces) > 1:
+            tokens = tokens_within(tokenizer, words)
+        pieces.append([tokens] * len(examples))
         if name == "mask":
             mask_piece = len(pieces)
             if causal:
                 break
-            pieces.append([[tokenizer.mask_token_id]] * len(examples))
+            pieces.append([[tokenizer.mask_token_id] if mask is None else mask] * len(examples))
         elif name is not None:
             fields.append(len(pieces))
-            texts = [space + FILTERS[form](text) for text in getattr(examples, name)]
+            texts = [gap + FILTERS[form](text) for text in getattr(examples, name)]
             pieces.append(_tokens(tokenizer, texts))
     if not causal:
         pieces.append([after] * len(examples))
 
-    room = max_length - sum(len(piece[0]) for n, piece in enumerate(pieces) if n not in fields)
+    taken = sum(len(piece[0]) for n, piece in enumerate(pieces) if n not in fields)
+    room = max_length - taken - spare
     if room < len(fields):
         raise InputError(f"max_length {max_length} leaves no room for text beside the template.")
     filled = []
@@ -143,11 +140,20 @@ def fill(
     return filled
 
 
+def tokens_within(tokenizer: Any, text: str) -> list[int]:
+    """The tokens of a text that goes on from another. SentencePiece would open it with a space."""
+    for anchor in ("1", "。"):
+        alone, joined = _tokens(tokenizer, [anchor, anchor + text])
+        if joined[: len(alone)] == alone and tokenizer.unk_token_id not in alone:
+            return joined[len(alone) :]
+    return _tokens(tokenizer, [text])[0]
+
+
 def _tokens(tokenizer: Any, texts: list[str]) -> list[list[int]]:
     return tokenizer(texts, add_special_tokens=False, truncation=False)["input_ids"]
 
 
-def _special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
+def special_tokens(tokenizer: Any) -> tuple[list[int], list[int]]:
     """The tokens that the tokenizer puts before and after a text."""
     sample = tokenizer("a", return_special_tokens_mask=True)
     plain = [n for n, special in enumerate(sample["special_tokens_mask"]) if not special]

@@ -1,13 +1,12 @@
 """Zero-shot prompting."""
 
 from oodsweep.core.methods.base import register_method
-from oodsweep.core.methods.prompt import Prompted
+from oodsweep.core.methods.prompt import Prompting
 
 
 @register_method
-class ZeroShot(Prompted):
+class ZeroShot(Prompting):
     """Takes the likeliest label word, with no training."""
 
     name = "zero_shot"
-    network = f"{__name__}.network:ZeroShotNetwork"
     learns = trains = descends = False

@@ -1,14 +1,24 @@
+import shutil
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
+import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
-from oodsweep.core.methods.prompt.templates import BUILT_IN, Prompt, fill, word_ids
+from oodsweep.core.methods import METHODS
+from oodsweep.core.methods.prompt.templates import BUILT_IN, Prompt, fill
+from oodsweep.core.methods.prompt.words import word_ids
 from oodsweep.core.models import load_tokenizer, resolve_model
-from support.networks import config_for, engine_for, outputs_of
+from oodsweep.core.training.inference import fit
+from support.models import VOCABULARY
+from support.networks import SENTIMENT, config_for, encoded, engine_for, outputs_of
 
 TEXTS = Examples(text=["a fine film", "the plot was really very dull"])
+LONG_WORDS = {"negative": "very dull plot", "positive": "greatly"}
 
 
 def filled(folder, prompt, examples, max_length=32, causal=False):
@@ -53,6 +63,116 @@ def test_zero_shot_logits_are_the_stock_models(tiny, family, text, place):
     )
 
 
+def ids_of(engine, text):
+    return engine.network.tokenizer(text, split_special_tokens=False)["input_ids"]
+
+
+def log_likelihood(engine, context, word):
+    """By one plain forward pass of a causal model over the whole text."""
+    start, ids = len(ids_of(engine, context)), ids_of(engine, f"{context} {word}")
+    with torch.no_grad():
+        log_p = engine.network.model.eval()(torch.tensor([ids])).logits[0].log_softmax(-1)
+    return sum(log_p[place - 1, ids[place]].item() for place in range(start, len(ids)))
+
+
+def test_a_causal_model_sums_over_a_long_words_tokens(tiny):
+    engine = engine_for(config_for("zero_shot", tiny("gpt2"), words=LONG_WORDS))
+    expected = [
+        [log_likelihood(engine, f"{text} it was", word) for word in LONG_WORDS.values()]
+        for text in TEXTS.text
+    ]
+    found = outputs_of(engine, "prediction", TEXTS)["logits"]
+    assert found == pytest.approx(np.array(expected), abs=1e-5)
+
+
+def test_a_masked_model_averages_over_one_mask_a_token(tiny):
+    engine = engine_for(config_for("zero_shot", tiny(), words=LONG_WORDS))
+    found = outputs_of(engine, "prediction", TEXTS)["logits"]
+    for row, text in enumerate(TEXTS.text):
+        for column, word in enumerate(LONG_WORDS.values()):
+            tokens = ids_of(engine, word)[1:-1]
+            ids = torch.tensor([ids_of(engine, f"{text} it was {'[MASK] ' * len(tokens)}.")])
+            logits = engine.network.model(ids).logits[0, -2 - len(tokens) : -2]
+            loss = torch.nn.functional.cross_entropy(logits, torch.tensor(tokens))
+            assert found[row, column] == pytest.approx(-loss.item(), abs=1e-5)
+
+
+def test_truncation_leaves_room_for_the_longest_word(tiny):
+    engine = engine_for(config_for("zero_shot", tiny(), max_length=12, words=LONG_WORDS))
+    assert len(encoded(engine, Examples(["rain " * 50]))["input_ids"][0]) == 10
+
+
+@pytest.mark.parametrize(
+    ("template", "source", "opening"),
+    [
+        ("{text} it was {mask}.", "{} it was <extra_id_0>.", "<extra_id_0>"),
+        ("{text}? {mask}", "{}?", ""),
+    ],
+)
+def test_t5_fills_its_sentinel_or_answers(tiny, tmp_path, template, source, opening):
+    small = tiny("t5", vocab_size=len(VOCABULARY) + 1, decoder_start_token_id=1)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(small)
+    tokenizer.add_tokens(["<extra_id_0>"], special_tokens=True)
+    tokenizer.save_pretrained(shutil.copytree(small, tmp_path / "t5"))
+    config = config_for("zero_shot", str(tmp_path / "t5"), template=template, words=LONG_WORDS)
+    engine = engine_for(config)
+    found = outputs_of(engine, "prediction", TEXTS)["logits"]
+    for row, text in enumerate(TEXTS.text):
+        for column, word in enumerate(LONG_WORDS.values()):
+            ids = torch.tensor([ids_of(engine, source.format(text))])
+            labels = torch.tensor([ids_of(engine, f"{opening} {word}")[1:-1]])
+            logits = engine.network.model(ids, labels=labels).logits[0]
+            losses = torch.nn.functional.cross_entropy(logits, labels[0], reduction="none")
+            expected = -losses[bool(opening) :].sum().item()
+            assert found[row, column] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("words", [SENTIMENT["words"], LONG_WORDS])
+def test_in_context_scores_are_those_of_a_plain_pass_over_the_whole_prompt(tiny, words):
+    folder = tiny("gpt2", initializer_range=0.2)
+    engine = engine_for(config_for("in_context", folder, **SENTIMENT | {"words": words}))
+    train = Examples(["a weak plot", "the cast was lovely"], label=["negative", "positive"])
+    fit(engine, train, encoded(engine, train))
+    solved = [f"{text} it was {words[y]}." for text, y in zip(train.text, train.label, strict=True)]
+    prefix = "\n\n".join(solved[row] for row in np.random.default_rng(0).permutation(2))
+    expected = [
+        [log_likelihood(engine, f"{prefix}\n\n{text} it was", word) for word in words.values()]
+        for text in TEXTS.text
+    ]
+    lengths = []
+    engine.network.model.get_input_embeddings().register_forward_pre_hook(
+        lambda _, inputs: lengths.append(inputs[0].shape[1])
+    )
+    for budget in (None, 1):
+        found = outputs_of(engine, "prediction", TEXTS, budget)["logits"]
+        assert found == pytest.approx(np.array(expected), abs=1e-4)
+    assert sum(length >= len(ids_of(engine, prefix)) for length in lengths) == 1
+
+
+def test_a_chinese_label_word_has_no_space_before_it(tiny, tmp_path):
+    pieces = ["<unk>", "<s>", "</s>", "<mask>", "▁", "▁好", "1", "好", "差", "很", "。", "茶"]
+    core = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=0))
+    core.pre_tokenizer = pre_tokenizers.Metaspace()
+    folder = shutil.copytree(tiny(), tmp_path / "model")
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, unk_token="<unk>", mask_token="<mask>"
+    ).save_pretrained(folder)
+    prompt = Prompt(template="{text}很{mask}。", words={"negative": "差", "positive": "好"})
+    context = SimpleNamespace(
+        study={"prompt": prompt},
+        model=resolve_model(str(folder)),
+        id="teas",
+        train=TEXTS,
+        classes=tuple(prompt.words),
+        note=lambda text: None,
+    )
+    options = METHODS["zero_shot"]().resolved(context).model_dump()
+    engine = engine_for(config_for("zero_shot", str(folder), **options))
+    assert [[pieces[token] for token in word] for word in engine.network.words] == [["差"], ["好"]]
+    [ids] = encoded(engine, Examples(["茶"]))["input_ids"]
+    assert [pieces[token] for token in ids] == ["▁", "茶", "很", "<mask>", "。"]
+
+
 @pytest.mark.slow
 def test_pieces_tokenise_like_the_whole_under_byte_pair_encoding():
     tokenizer = load_tokenizer(resolve_model("distilbert/distilroberta-base"))
@@ -62,22 +182,18 @@ def test_pieces_tokenise_like_the_whole_under_byte_pair_encoding():
     assert ids == whole["input_ids"]
     assert ids[position] == tokenizer.mask_token_id
     words = word_ids(BUILT_IN["nli"], ["entailment", "contradiction"], tokenizer, "roberta")
-    assert tokenizer.convert_ids_to_tokens(words) == ["ĠYes", "ĠNo"]
+    assert [tokenizer.convert_ids_to_tokens(word) for word in words] == [["ĠYes"], ["ĠNo"]]
 
 
 @pytest.mark.parametrize(
     ("method", "family", "options", "message"),
     [
-        (
-            "prompt",
-            "bert",
-            {"words": {"negative": "dull", "positive": "greatly"}},
-            "'greatly' must be one",
-        ),
-        ("prompt", "bert", {"words": {"negative": "dull", "positive": "zzz"}}, "'zzz' must be one"),
+        ("prompt", "gpt2", {"words": {"negative": "dull", "positive": "dull film"}}, "begins with"),
+        ("prompt", "bert", {"words": {"negative": "dull", "positive": "zzz"}}, "known tokens"),
         ("prompt", "bert", {"words": {"negative": "dull", "positive": "Dull"}}, "the same word"),
         ("prompt", "bert", {"max_length": 6}, "no room"),
-        ("prompt", "gpt2", {}, "needs a masked language model"),
+        ("in_context", "bert", SENTIMENT, "needs a causal model"),
+        ("zero_shot", "bart", {}, "takes those with T5's"),
         ("zero_shot", "headless", {}, "is a BertModel"),
         ("zero_shot", "gpt2", {"template": "a {mask} film: {text}"}, "Put {mask} last"),
     ],

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,9 +7,23 @@ import torch
 
 from oodsweep.core.batches import by_length
 from oodsweep.core.methods.contrastive.network import margin_losses, supervised_losses
+from oodsweep.core.store import Store
+from oodsweep.core.training.inference import dev_score
 from oodsweep.core.training.loop import DivergedError, train
 from oodsweep.core.training.settings import TrainSettings
-from support.networks import config_for, engine_for, examples_of, fitted, outputs_of, trained
+from oodsweep.core.training.trainer import Trainer
+from oodsweep.core.training.weights import load_weights
+from oodsweep.core.trials import Snapshots, Trial, snapshots_file
+from support.networks import (
+    config_for,
+    encoded,
+    engine_for,
+    examples_of,
+    fitted,
+    outputs_of,
+    trained,
+)
+from support.studies import Killed
 from support.texts import reviews
 
 pytestmark = pytest.mark.slow
@@ -53,6 +68,8 @@ def test_loop_equals_a_stock_pytorch_loop(tiny):
         ("prompt", "bert"),
         ("prompt", "roberta"),
         ("contrastive", "bert"),
+        ("finetune", "gpt2"),
+        ("prompt", "gpt2"),
     ],
 )
 def test_classifiers_learn(tiny, method, family):
@@ -70,6 +87,58 @@ def test_a_training_is_repeatable_whatever_ran_before(tiny, method):
     second, again = fitted(config_for(method, tiny()), TRAIN, 4)
     assert losses == again
     torch.testing.assert_close(first.weights(), second.weights(), atol=0, rtol=0)
+
+
+def test_keep_best_stores_the_best_checkpoint_even_after_an_interruption(tiny, tmp_path):
+    """Dev has the opposite labels, so its loss rises as the model learns."""
+    dev = replace(TEST, label=TEST.label[::-1])
+    config = config_for("finetune", tiny(initializer_range=0.06))
+    settings = TrainSettings(steps=60, learning_rate=5e-3, keep_best=True)
+    trial = Trial(config=config, settings=settings, train=TRAIN.digest, dev=dev.digest)
+
+    plain, scores = engine_for(config), {}
+    plain.start(settings, rows := encoded(plain, TRAIN))
+    for step, _ in train(plain, rows, settings, 0):
+        if step % 6 == 0:
+            scores[step] = dev_score(plain, dev, encoded(plain, dev))
+    best = min(scores, key=scores.get)
+    assert best < 55
+
+    def die(share):
+        if share > 55 / 60:
+            raise Killed
+
+    store = Store(tmp_path)
+    store.write_examples(TRAIN), store.write_examples(dev)
+    with pytest.raises(Killed):
+        Trainer(trial, engine_for(config, checkpoint_seconds=0), store).run(on_progress=die)
+    result = Trainer(trial, engine_for(config), store).run()
+    assert (result.dev_score, result.steps) == (scores[best], 60)
+    assert (result.device, result.precision, result.layout) == ("cpu", "fp32", "plain")
+    snapshots = store.read_record(snapshots_file(trial.key), Snapshots)
+    assert snapshots.steps == best
+    assert list(store.sizes("weights")) == [snapshots.files[best]]
+    load_weights((fresh := engine_for(config)).network, store, snapshots.files[best])
+    assert dev_score(fresh, dev, encoded(fresh, dev)) == pytest.approx(scores[best])
+
+
+def test_a_decoders_features_are_those_of_the_last_real_token(tiny):
+    engine = engine_for(config_for("finetune", tiny("gpt2")))
+    found = outputs_of(engine, "logits", TEST)
+    for row in (0, 1, 2):
+        ids = torch.tensor([engine.network.tokenizer(TEST.text[row])["input_ids"]])
+        hidden = engine.network.model.base_model(ids).last_hidden_state[0, -1].detach()
+        assert found["features"][row] == pytest.approx(hidden.numpy(), abs=1e-5)
+    head = engine.network.model.score.weight.detach().numpy()
+    assert found["logits"] == pytest.approx(found["features"] @ head.T, abs=1e-5)
+
+
+def test_log_perplexity_is_the_stock_models_loss(tiny):
+    engine = engine_for(config_for("causal_lm", tiny("gpt2")))
+    found = outputs_of(engine, "log_perplexity", TEST)["log_perplexity"]
+    for row in (0, 1, 2):
+        ids = torch.tensor([[0, *engine.network.tokenizer(TEST.text[row])["input_ids"]]])
+        assert found[row] == pytest.approx(engine.network.model(ids, labels=ids).loss.item(), 1e-5)
 
 
 def test_an_epoch_sees_every_row_once_in_a_new_order():

@@ -1,0 +1,72 @@
+"""Next-token prediction on ID text."""
+
+import numpy as np
+import torch
+import torch.nn.functional as functional
+from transformers import AutoModelForCausalLM
+
+from oodsweep.core.batches import Batch, lengths_of
+from oodsweep.core.columns import Columns, ragged
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.errors import InputError
+from oodsweep.core.fast_paths.vocabulary import logits_at
+from oodsweep.core.model_config import ModelConfig, OutputSpec
+from oodsweep.core.models import load_model, load_tokenizer, model_kind
+from oodsweep.core.networks.base import Network, Outputs
+
+DECODED_AT_ONCE = {"cpu": 512, "cuda": 2048}
+"""Tokens, when scoring. Each has a logit for the whole vocabulary."""
+
+
+class CausalLMNetwork(Network):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.model = load_model(AutoModelForCausalLM, config.model, new_head=False)
+
+    @classmethod
+    def check(cls, config: ModelConfig) -> None:
+        if (kind := model_kind(config.model)) != "causal":
+            raise InputError(
+                f"Perplexity needs a causal model, and '{config.model.source}' is an {kind}. For a "
+                "masked model, use the detector `mlm`."
+            )
+        cls.opening(config)
+
+    @staticmethod
+    def opening(config: ModelConfig) -> int:
+        """The token that a text's first one is predicted from."""
+        tokenizer = load_tokenizer(config.model)
+        for token in (tokenizer.bos_token_id, tokenizer.eos_token_id):
+            if token is not None:
+                return token
+        raise InputError(f"The tokenizer of '{config.model.source}' has no start or end token.")
+
+    @classmethod
+    def encode(cls, config: ModelConfig, examples: Examples) -> Columns:
+        opening, rows = cls.opening(config), []
+        for ids in super().encode(config, examples)["input_ids"]:
+            opened = len(ids) > 1 and ids[0] == opening
+            rows.append(ids if opened else np.insert(ids, 0, opening)[: config.max_length])
+        return {"input_ids": ragged(rows)}
+
+    def units(self, rows: Columns) -> np.ndarray:
+        return np.maximum(lengths_of(rows) - 1, 1)
+
+    def row_losses(self, batch: Batch) -> torch.Tensor:
+        count = max(1, DECODED_AT_ONCE[batch.ids.device.type] // batch.ids.shape[1])
+        count = len(batch.ids) if self.training else count
+        parts = zip(batch.ids.split(count), batch.mask.split(count), strict=True)
+        return torch.cat([self._losses(ids, mask) for ids, mask in parts])
+
+    def _losses(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        where = functional.pad(mask[:, 1:], (0, 1))
+        logits = logits_at(self.model, {"input_ids": ids, "attention_mask": mask.long()}, where)
+        losses = functional.cross_entropy(logits.float(), ids.roll(-1, 1)[where], reduction="none")
+        return losses.new_zeros(where.shape).masked_scatter(where, losses).sum(1)
+
+    def output_log_perplexity(self, batch: Batch, spec: OutputSpec) -> Outputs:
+        losses = self.row_losses(batch)
+        return {"log_perplexity": losses / losses.new_tensor(self.units(batch.rows))}
+
+    def output_features(self, batch: Batch, spec: OutputSpec) -> Outputs:
+        return {"features": batch.mean(self.model.base_model(**batch.inputs()).last_hidden_state)}

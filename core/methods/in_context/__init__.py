@@ -1,0 +1,18 @@
+"""In-context learning."""
+
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.methods.base import network_class, register_method
+from oodsweep.core.methods.prompt import Prompting
+from oodsweep.core.model_config import ModelConfig
+
+
+@register_method
+class InContext(Prompting):
+    """Puts the training examples in a causal model's prompt (Brown et al. 2020)."""
+
+    name = "in_context"
+    network = f"{__name__}.network:InContextNetwork"
+    trains = descends = False
+
+    def too_many(self, config: ModelConfig, train: Examples) -> str | None:
+        return network_class(config).overflow(config, train)
