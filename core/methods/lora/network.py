@@ -1,0 +1,105 @@
+"""A classifier whose pretrained weights stay as they are, under peft's LoRA adapters."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModel
+from transformers.pytorch_utils import Conv1D
+
+from oodsweep.core.columns import Columns
+from oodsweep.core.errors import InputError, suggest
+from oodsweep.core.methods.finetune.network import FinetuneNetwork
+from oodsweep.core.methods.lora import Lora
+from oodsweep.core.model_config import ModelConfig
+from oodsweep.core.models import load_config
+
+ALL_LINEAR = "all-linear"
+ADAPTER_FOLDER = "adapter"
+
+
+def target_layers(model: Any, wanted: str, source: str) -> dict[str, torch.nn.Module]:
+    """The layers of a base model that get adapters. A pooler is trained whole, with the head."""
+    layers = {
+        name: layer
+        for name, layer in model.named_modules()
+        if isinstance(layer, torch.nn.Linear | Conv1D) and not name.startswith("pooler")
+    }
+    if wanted == ALL_LINEAR:
+        return layers
+    found = {}
+    for target in map(str.strip, wanted.split(",")):
+        named = {name: x for name, x in layers.items() if f".{name}".endswith(f".{target}")}
+        if not named:
+            known = dict.fromkeys(name.rpartition(".")[2] for name in layers)
+            raise InputError(
+                f"'{source}' has no linear layer '{target}' for `target_modules`. "
+                f"{suggest(target, known)}"
+            )
+        found |= named
+    return found
+
+
+class LoraNetwork(FinetuneNetwork):
+    """An export has the adapters merged into its weights, and also apart, for peft."""
+
+    options: Lora
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        if not config.model.trained:
+            # It changes `model` in place. As a child module, it would name every weight twice.
+            vars(self)["adapted"] = self._adapt()
+            self.allow_fast = False  # Their matrix products would skip the adapters.
+
+    def _adapt(self) -> Any:
+        import peft  # It takes seconds, and an export has no need of it.
+
+        model, options = self.model, self.options
+        base = model.base_model
+        layers = target_layers(base, options.target_modules, self.config.model.source)
+        head = [name for name, child in model.named_children() if child is not base]
+        head = [name for name in head if list(model.get_submodule(name).parameters())]
+        head += ["pooler"] if getattr(base, "pooler", None) is not None else []
+        settings = peft.LoraConfig(
+            task_type="SEQ_CLS",
+            r=options.rank,
+            lora_alpha=options.alpha,  # type: ignore[arg-type]
+            target_modules=[f"{model.base_model_prefix}.{name}" for name in layers],
+            modules_to_save=head,
+            fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
+        )
+        return peft.get_peft_model(model, settings)
+
+    @classmethod
+    def check(cls, config: ModelConfig) -> None:
+        super().check(config)
+        with torch.device("meta"):
+            model = AutoModel.from_config(copy.deepcopy(load_config(config.model)))
+        target_layers(model, Lora.checked(config.options).target_modules, config.model.source)
+
+    def used_tokens(self, rows: Columns) -> np.ndarray | None:
+        return None
+
+    @torch.no_grad()
+    def load_stored(self, weights: dict[str, torch.Tensor]) -> None:
+        """B starts at zero, so interpolating it alone interpolates the product BA."""
+        for name, weight in self.stored_weights().items():
+            if ".lora_A." in name:
+                weight.copy_(weights[name])
+        super().load_stored(weights)
+
+    def exported_model(self) -> Any:
+        return copy.deepcopy(self.adapted).merge_and_unload()  # type: ignore[operator]
+
+    def save_beside(self, folder: Path) -> None:
+        adapted: Any = self.adapted
+        source, settings = Path(self.config.model.source), adapted.peft_config["default"]
+        if source.is_absolute():
+            settings.base_model_name_or_path = source.name
+        else:
+            settings.revision = self.config.model.revision
+        adapted.save_pretrained(folder / ADAPTER_FOLDER, save_embedding_layers=False)
+        (folder / ADAPTER_FOLDER / "README.md").unlink(missing_ok=True)  # An empty form.
