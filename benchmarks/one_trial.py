@@ -21,7 +21,6 @@ from whole_study import cell_for_peer, split_for_peer
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.sampling import subsample
-from oodsweep.core.fast_paths import products
 from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import fetch_weights, load_tokenizer, resolve_model
 from oodsweep.core.training.engine import Engine
@@ -48,7 +47,7 @@ class Bench:
         self.train, self.dev, self.repeats = train_rows, dev, repeats
         self.classes = tuple(sorted(set(filter(None, train_rows.label or []))))
         square = torch.randn(1024, 1024)
-        fastest = min(timed(lambda: products.product(square, square))[0] for _ in range(30))
+        fastest = min(timed(lambda: square @ square)[0] for _ in range(30))
         self.peak = 2 * 1024**3 / fastest
         print(f"Matrix-multiply peak: {self.peak / 1e9:.0f} GFLOPS")
 
@@ -143,10 +142,8 @@ class Bench:
         print(f"{title}: {'; '.join(parts)}: {ratio:.2f}×", flush=True)
 
     def _share_of_peak(self, steps: Callable[[], object]) -> None:
-        available, products.AVAILABLE = products.AVAILABLE, False  # oneDNN's are not counted.
         with FlopCounterMode(display=False) as counter:
             steps()
-        products.AVAILABLE = available
         seconds = median(timed(steps)[0] for _ in range(self.repeats))
         share = counter.get_total_flops() / seconds / self.peak
         print(f"  Training reaches {share:.0%} of the peak")

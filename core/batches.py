@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,6 +28,21 @@ def pad(sequences: np.ndarray, value: int) -> torch.Tensor:
     return torch.from_numpy(padded)
 
 
+def send(values: Any, device: torch.device) -> torch.Tensor:
+    """A tensor on the device, without waiting for what the device is doing."""
+    return torch.as_tensor(values).to(device, non_blocking=True)
+
+
+def places_of(where: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """The flat indices of a mask. One that is on the host spares a wait for the device."""
+    return send(where.flatten().nonzero()[:, 0], device)
+
+
+def pick(values: torch.Tensor, where: torch.Tensor) -> torch.Tensor:
+    """`values[where]`, for a mask of [rows, tokens]."""
+    return values.flatten(0, 1).index_select(0, places_of(where, values.device))
+
+
 @dataclass(frozen=True)
 class Batch:
     rows: Columns
@@ -40,34 +57,60 @@ class Batch:
     def of(cls, rows: Columns, seeds: Sequence[int], pad_id: int, device: torch.device) -> "Batch":
         ids = pad(rows["input_ids"], pad_id)
         mask = torch.arange(ids.shape[1]) < torch.from_numpy(lengths_of(rows))[:, None]
-        return cls(rows, seeds, ids.to(device), mask.to(device))
+        batch = cls(rows, seeds, send(ids, device), send(mask, device))
+        vars(batch)["host_mask"] = mask
+        return batch
+
+    @cached_property
+    def host_mask(self) -> torch.Tensor:
+        return self.mask.cpu()
 
     @property
     def lengths(self) -> list[int]:
         return lengths_of(self.rows).tolist()
 
+    def send(self, values: Any) -> torch.Tensor:
+        return send(values, self.ids.device)
+
     def tensor(self, name: str) -> torch.Tensor:
-        return torch.as_tensor(self.rows[name], device=self.ids.device)
+        return self.send(self.rows[name])
 
     def inputs(self) -> dict[str, torch.Tensor]:
         """The keyword arguments of a Hugging Face model."""
-        inputs = {"input_ids": self.ids, "attention_mask": self.mask.long()}
+        inputs = {"input_ids": self.ids, "attention_mask": self.attention_mask()}
         if "token_type_ids" in self.rows:
-            inputs["token_type_ids"] = pad(self.rows["token_type_ids"], 0).to(self.ids.device)
+            inputs["token_type_ids"] = self.send(pad(self.rows["token_type_ids"], 0))
         return inputs
 
-    def at(self, positions: torch.Tensor) -> torch.Tensor:
-        """A mask that is true at one position in each row."""
-        return torch.arange(self.ids.shape[1], device=self.ids.device) == positions[:, None]
+    def attention_mask(self) -> torch.Tensor:
+        copy = self.mask.long()
+        vars(copy)["copied_from"] = self.mask
+        return copy
+
+    def has_mask(self, other: torch.Tensor) -> bool:
+        """Whether this is the batch's mask. Only one of unknown origin needs a look."""
+        if vars(other).get("copied_from") is self.mask and other._version == 0:
+            return True
+        return other.shape == self.mask.shape and bool((other == self.mask).all())
+
+    def at(self, positions: torch.Tensor | np.ndarray | int) -> torch.Tensor:
+        """A mask that is true at one position in each row, on the device that those are on."""
+        places = torch.as_tensor(positions).expand(len(self.ids))
+        return torch.arange(self.ids.shape[1], device=places.device) == places[:, None]
+
+    def pick(self, values: torch.Tensor, where: torch.Tensor | None = None) -> torch.Tensor:
+        """Of values that are [rows, tokens, ...], those at real tokens, or `where` it is true."""
+        return pick(values, self.host_mask if where is None else where)
 
     def mean(self, values: torch.Tensor) -> torch.Tensor:
         """The mean over each row's real tokens, of values that are [rows, tokens, ...]."""
         mask = self.mask.reshape(*self.mask.shape, *[1] * (values.ndim - 2))
         return values.float().masked_fill(~mask, 0).sum(1) / mask.sum(1)
 
-    def spread(self, values: torch.Tensor) -> torch.Tensor:
-        """Lay out one value for each real token as [rows, tokens]."""
-        return values.new_zeros(self.mask.shape).masked_scatter(self.mask, values)
+    def spread(self, values: torch.Tensor, where: torch.Tensor | None = None) -> torch.Tensor:
+        """Lay out as [rows, tokens] what `pick` gave, with zeros between."""
+        places = places_of(self.host_mask if where is None else where, values.device)
+        return values.new_zeros(self.mask.numel()).index_copy(0, places, values).view_as(self.mask)
 
 
 def by_length(lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:

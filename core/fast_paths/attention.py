@@ -1,43 +1,49 @@
 """Self-attention and dropout over packed tokens, with one row a token."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import torch
 import torch.nn.functional as functional
 from torch import Tensor
-from torch.nn import Linear
+from torch.nn import Linear, Module
 
-from oodsweep.core.fast_paths.products import among_ranks, dense
+from oodsweep.core.batches import places_of, send
 
 ROWS = 16
-"""A layout's rows come in multiples of this, since oneDNN compiles a kernel for each shape."""
+"""A layout's rows come in multiples of this, which keeps the shapes of products few."""
 
 
 class Layout:
-    """Moves between one row a token and the padded form, given where the tokens are."""
+    """Moves between one row a token and the padded form. It is worked out on the host."""
 
-    def __init__(self, mask: Tensor, multiple: int = 1) -> None:
-        self.mask = self.held = mask
+    def __init__(self, mask: Tensor, device: torch.device, multiple: int = 1) -> None:
+        self.shape, self.host_mask, self.held = mask.shape, mask, mask
         if multiple > 1:  # Filled up with some padding, which `mask` still hides.
             gaps = (~mask).flatten().cumsum(0).view_as(mask)
             self.held = mask | (gaps <= -mask.sum() % multiple)
-        self.places = self.held.flatten().nonzero()[:, 0]
+        self.places = places_of(self.held, device)
         self._by_heads: dict[int, Tensor] = {}
+
+    @cached_property
+    def mask(self) -> Tensor:
+        return send(self.host_mask, self.places.device)
 
     def pack(self, padded: Tensor) -> Tensor:
         rows = padded.flatten(0, 1)
         return rows if len(rows) == len(self.places) else rows.index_select(0, self.places)
 
     def pad(self, packed: Tensor) -> Tensor:
-        if len(packed) != self.mask.numel():
-            packed = _spread(packed, self.places, self.mask.numel())
-        return packed.unflatten(0, self.mask.shape)
+        if len(packed) != self.shape.numel():
+            packed = _spread(packed, self.places, self.shape.numel())
+        return packed.unflatten(0, self.shape)
 
     def split_heads(self, packed: Tensor, heads: int) -> Tensor:
         """As [rows, heads, tokens, width], in one copy."""
-        count, length = self.mask.shape
+        count, length = self.shape
         parts = packed.view(len(packed) * heads, -1)
-        spread = _spread(parts, self._head_places(heads), self.mask.numel() * heads)
+        spread = _spread(parts, self._head_places(heads), self.shape.numel() * heads)
         return spread.view(count, heads, length, -1)
 
     def merge_heads(self, split: Tensor) -> Tensor:
@@ -46,7 +52,7 @@ class Layout:
 
     def _head_places(self, heads: int) -> Tensor:
         if heads not in self._by_heads:
-            length = self.mask.shape[1]
+            length = self.shape[1]
             first = self.places + self.places // length * (length * (heads - 1))
             steps = torch.arange(0, heads * length, length, device=first.device)
             self._by_heads[heads] = (first[:, None] + steps).flatten()
@@ -60,23 +66,33 @@ def _spread(rows: Tensor, places: Tensor, count: int) -> Tensor:
 @dataclass(frozen=True)
 class Attention:
     heads: int
-    query: Linear
-    key: Linear
-    value: Linear
+    query: Module
+    key: Any
+    value: Any
     rate: float
     """Of dropout, and 0 outside training."""
 
     def __call__(self, asking: Tensor, askers: Layout, x: Tensor, tokens: Layout) -> Tensor:
-        query = askers.split_heads(dense(self.query, asking), self.heads)
-        if query.shape[2] == 1 and not among_ranks():
+        query = askers.split_heads(self.query(asking), self.heads)
+        if query.shape[2] == 1 and self._has_bare_weights():
             return askers.merge_heads(self._from_one(query, tokens.pad(x), tokens.mask))
-        key, value = (tokens.split_heads(dense(f, x), self.heads) for f in (self.key, self.value))
+        key, value = (tokens.split_heads(f(x), self.heads) for f in (self.key, self.value))
         mask = tokens.mask[:, None, None]
         if not self.rate or query.is_cuda:
             mixed = functional.scaled_dot_product_attention(query, key, value, mask, self.rate)
         else:
             mixed = self._weights(query @ key.transpose(2, 3), mask, query.shape[-1]) @ value
         return askers.merge_heads(mixed)
+
+    def _has_bare_weights(self) -> bool:
+        """Whether the key's and value's weights can stand for those layers.
+
+        Never among ranks, whose batches must not choose the path: ZeRO pairs their gradients by
+        order, and at stage 3 a weight is whole only while its layer is being called.
+        """
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            return False
+        return all(type(f) is Linear and f.bias is not None for f in (self.key, self.value))
 
     def _from_one(self, query: Tensor, x: Tensor, mask: Tensor) -> Tensor:
         """With one query a row, keys and values are never made.

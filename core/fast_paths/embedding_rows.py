@@ -11,11 +11,20 @@ import numpy as np
 import torch
 import torch.nn.functional as functional
 
+from oodsweep.core.batches import send
+from oodsweep.core.errors import OodsweepError
+
+
+def can_train_by_rows(table: torch.nn.Embedding) -> bool:
+    weight = table.weight
+    hooked = weight._backward_hooks or weight._post_accumulate_grad_hooks
+    return weight.requires_grad and not (hooked or table.max_norm or table.scale_grad_by_freq)
+
 
 class UsedRows:
     def __init__(self, table: torch.nn.Embedding, ids: np.ndarray) -> None:
         self.table = table
-        self.ids = torch.as_tensor(ids, dtype=torch.long, device=table.weight.device)
+        self.ids = send(ids, table.weight.device).long()
         self.first = table.weight.detach().to("cpu", copy=True)
         self.weight = torch.nn.Parameter(table.weight.detach()[self.ids])
         self.decay = 1.0
@@ -31,6 +40,13 @@ class UsedRows:
             yield
         finally:
             del self.table.forward
+
+    def check_gradient(self) -> None:
+        if self.table.weight.grad is not None:
+            raise OodsweepError(
+                "The loss reads the embedding table itself, while only the rows of `used_tokens` "
+                "are trained. Have that return None, or set `engine.fast_paths: false`."
+            )
 
     @torch.no_grad()
     def write_back(self) -> None:

@@ -11,12 +11,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Dropout, Linear, Module
+from torch.nn import Identity, Module
 from torch.utils.checkpoint import checkpoint
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
+from oodsweep.core.batches import Batch, places_of
 from oodsweep.core.fast_paths.attention import ROWS, Attention, Layout, dropout
-from oodsweep.core.fast_paths.products import dense
+from oodsweep.core.fast_paths.stock import is_stock
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,12 @@ class Layer:
     """The parts of a post-norm transformer layer."""
 
     attention: Attention
-    merge: Linear
+    merge: Module
     merge_dropout: float
     merge_norm: Module
-    widen: Linear
+    widen: Module
     activation: Callable[[Tensor], Tensor]
-    narrow: Linear
+    narrow: Module
     narrow_dropout: float
     narrow_norm: Module
 
@@ -37,16 +38,16 @@ class Layer:
         asking, askers = x, tokens
         if needed is not None:
             counts = needed.sum(1, keepdim=True)
-            asking = x.index_select(0, needed[tokens.held].nonzero()[:, 0])
-            askers = Layout(torch.arange(max(1, int(counts.max())), device=x.device) < counts)
-        mixed = dense(self.merge, self.attention(asking, askers, x, tokens))
+            asking = x.index_select(0, places_of(needed[tokens.held], x.device))
+            askers = Layout(torch.arange(max(1, int(counts.max()))) < counts, x.device)
+        mixed = self.merge(self.attention(asking, askers, x, tokens))
         x = self.merge_norm(asking + dropout(mixed, self.merge_dropout))
-        wide = self.activation(dense(self.widen, x))
-        return self.narrow_norm(x + dropout(dense(self.narrow, wide), self.narrow_dropout))
+        wide = self.activation(self.widen(x))
+        return self.narrow_norm(x + dropout(self.narrow(wide), self.narrow_dropout))
 
 
-def _rate(module: Dropout) -> float:
-    return module.p if module.training else 0.0
+def _rate(module: Any) -> float:
+    return module.p if module.training and not isinstance(module, Identity) else 0.0
 
 
 def _bert_layer(layer: Any) -> Layer:
@@ -81,10 +82,19 @@ def _distilbert_layer(layer: Any) -> Layer:
 
 _STACKS = dict.fromkeys(["bert", "roberta", "xlm-roberta", "camembert"], ("encoder", _bert_layer))
 _STACKS["distilbert"] = ("transformer", _distilbert_layer)
+_UNDERSTOOD = {"input_ids", "inputs_embeds", "attention_mask", "token_type_ids", "return_dict"}
+"""The arguments of a call that can be packed."""
 
 
 def can_pack(model: Any) -> bool:
-    return model.config.model_type in _STACKS and not getattr(model.config, "is_decoder", False)
+    config = model.config
+    return (
+        config.model_type in _STACKS
+        and config._attn_implementation in ("sdpa", "eager")
+        and not getattr(config, "is_decoder", False)
+        and not (config.output_hidden_states or config.output_attentions)
+        and is_stock(model)
+    )
 
 
 @dataclass
@@ -100,12 +110,35 @@ class Trace:
 
 
 @contextlib.contextmanager
-def packed(model: Any, mask: Tensor, needed: Tensor | None = None) -> Iterator[Trace]:
-    """In this block the model's last hidden state is right at real tokens, or those `needed`."""
+def packed(model: Any, batch: Batch, needed: Tensor | None = None) -> Iterator[Trace]:
+    """In this block the model's last hidden state is right at real tokens, or those `needed`.
+
+    A call with another mask, one that asks for more, or one after a hook was added runs as it is.
+    """
+    base, needed = model.base_model, None if needed is None else needed.cpu()
+    trace, stock = Trace(Layout(batch.host_mask, batch.ids.device, ROWS)), base.forward
+
+    def forward(*arguments: Any, **keywords: Any) -> Any:
+        given = {name for name, value in keywords.items() if value is not None}
+        if (
+            len(arguments) > 1
+            or not {"attention_mask"} <= given <= _UNDERSTOOD
+            or not batch.has_mask(keywords["attention_mask"])
+            or not can_pack(model)
+        ):
+            return stock(*arguments, **keywords)
+        with _packed_layers(model, trace, needed):
+            return stock(*arguments, **keywords | {"attention_mask": None})
+
+    with _replaced(base, "forward", forward):
+        yield trace
+
+
+@contextlib.contextmanager
+def _packed_layers(model: Any, trace: Trace, needed: Tensor | None) -> Iterator[None]:
     name, parts_of = _STACKS[model.config.model_type]
     stack, entry_dropout = getattr(model.base_model, name), model.base_model.embeddings.dropout
-    tokens, training, entry_rate = Layout(mask, ROWS), entry_dropout.training, _rate(entry_dropout)
-    trace = Trace(tokens)
+    tokens, entry_rate = trace.tokens, _rate(entry_dropout)
 
     def forward(*arguments: Tensor, **keywords: Any) -> Any:
         x = tokens.pack(arguments[0] if arguments else keywords["hidden_states"])
@@ -113,14 +146,22 @@ def packed(model: Any, mask: Tensor, needed: Tensor | None = None) -> Iterator[T
         for number, layer in enumerate(stack.layer, 1):
             trace.last_input, step = x, parts_of(layer)
             inputs = x, tokens, needed if number == len(stack.layer) else None
-            saves_memory = training and layer.gradient_checkpointing
+            saves_memory = layer.training and layer.gradient_checkpointing
             x = checkpoint(step, *inputs, use_reentrant=False) if saves_memory else step(*inputs)
-        last = (tokens if needed is None else Layout(needed)).pad(x)
+        last = (tokens if needed is None else Layout(needed, x.device)).pad(x)
         return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=last)
 
-    stack.forward, entry_dropout.training = forward, False
+    with _replaced(stack, "forward", forward), _replaced(entry_dropout, "training", False):
+        yield
+
+
+@contextlib.contextmanager
+def _replaced(module: Module, name: str, value: object) -> Iterator[None]:
+    own = vars(module)
+    before = {name: own[name]} if name in own else {}
+    own[name] = value
     try:
-        yield trace
+        yield
     finally:
-        del stack.forward
-        entry_dropout.training = training
+        del own[name]
+        own.update(before)

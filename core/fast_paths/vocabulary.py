@@ -1,7 +1,8 @@
 """The vocabulary head, where most of a small model's time goes.
 
 The logits are never held whole. They are made a tile at a time, small enough to stay in a
-processor's cache while the softmax and the gradients use them.
+processor's cache while the softmax and the gradients use them. Where a head must be called, each
+function takes the logits that it gave instead.
 """
 
 from collections.abc import Iterator
@@ -9,8 +10,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy, linear
 
-from oodsweep.core.fast_paths.products import product
+from oodsweep.core.batches import pick
 
 TOKENS = 512
 WORDS = {"cpu": 384, "cuda": 65_536}
@@ -29,16 +31,20 @@ def logits_at(model: Any, inputs: dict[str, Tensor], where: Tensor) -> Tensor:
     """Any language model's logits at the positions where `where` is true, as [positions, vocab]."""
 
     def select(_: torch.nn.Module, arguments: tuple[Tensor]) -> Tensor:
-        return arguments[0][where]
+        return pick(arguments[0], where)
 
+    no_cache = {"use_cache": False} if getattr(model.config, "use_cache", False) else {}
     with model.get_output_embeddings().register_forward_pre_hook(select):
-        logits = model(**inputs).logits
-    return logits if logits.ndim == 2 else logits[where]  # Some heads never call that layer.
+        logits = model(**inputs, **no_cache).logits
+    return logits if logits.ndim == 2 else pick(logits, where)  # Some never call that layer.
 
 
-@torch.no_grad()
-def token_losses(head: Head, ids: Tensor) -> Tensor:
-    """Each token's cross-entropy, without gradients."""
+def token_losses(head: Head | Tensor, ids: Tensor) -> Tensor:
+    """Each token's cross-entropy. The logits are made whole if gradients are being recorded."""
+    if isinstance(head, Head) and torch.is_grad_enabled():
+        head = linear(*head)
+    if isinstance(head, Tensor):
+        return cross_entropy(head.float(), ids, reduction="none")
     totals = [
         torch.stack([tile.logsumexp(0) for _, tile in _tiles(head, part)]).logsumexp(0)
         for part in head.hidden.split(TOKENS)
@@ -47,13 +53,17 @@ def token_losses(head: Head, ids: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def likeliest_tokens(head: Head) -> Tensor:
+def likeliest_tokens(head: Head | Tensor) -> Tensor:
+    if isinstance(head, Tensor):
+        return head.argmax(1)
     parts = head.hidden.split(TOKENS)
     return torch.cat([torch.cat([t for _, t in _tiles(head, part)]).argmax(0) for part in parts])
 
 
-def summed_loss(head: Head, ids: Tensor) -> Tensor:
+def summed_loss(head: Head | Tensor, ids: Tensor) -> Tensor:
     """The sum of the tokens' cross-entropies, for training."""
+    if isinstance(head, Tensor):
+        return cross_entropy(head.float(), ids, reduction="sum")
     return _SummedLoss.apply(*head, ids)
 
 
@@ -67,7 +77,8 @@ class _SummedLoss(torch.autograd.Function):
         to_hidden = -weight[ids].float()
         to_weight = torch.zeros_like(weight, dtype=torch.float32)
         to_weight.index_add_(0, ids, hidden.float(), alpha=-1)
-        to_bias = -torch.bincount(ids, minlength=len(weight)).float()
+        to_bias = to_weight.new_zeros(len(weight))
+        to_bias.index_add_(0, ids, to_bias.new_ones(len(ids)), alpha=-1)
         for part, to_part in zip(hidden.split(TOKENS), to_hidden.split(TOKENS), strict=True):
             tiles, tops, sums = [], [], []
             for words, tile in _tiles(head, part):
@@ -79,8 +90,8 @@ class _SummedLoss(torch.autograd.Function):
             for (words, tile), top in zip(tiles, tops, strict=True):
                 # tile × factor is the probability. It is cheaper to scale the other operands.
                 factor = (top - log_total).exp()
-                to_weight[words] += product(tile, (part * factor[:, None]).T)
-                to_part += (product(weight[words].float().T, tile.T) * factor).T
+                to_weight[words] += linear(tile, (part * factor[:, None]).T)
+                to_part += (linear(weight[words].float().T, tile.T) * factor).T
                 to_bias[words] += tile @ factor
         context.gradients = (to_hidden, to_weight, None if bias is None else to_bias)
         return total
@@ -96,7 +107,7 @@ def _tiles(head: Head, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
     size, hidden = WORDS[hidden.device.type], hidden.to(head.weight.dtype)
     for start in range(0, len(head.weight), size):
         words = slice(start, start + size)
-        tile = product(head.weight[words], hidden).float()
+        tile = linear(head.weight[words], hidden).float()
         yield words, tile if head.bias is None else tile.add_(head.bias[words, None])
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForMaskedLM, AutoModelForSeq2SeqLM
 
+from oodsweep.core.batches import Batch
 from oodsweep.core.fast_paths.packing import packed
 from oodsweep.core.fast_paths.vocabulary import Head
 
@@ -41,15 +42,16 @@ class Bert:
             self.model.base_model.embeddings(input_ids=ids)
         return seen[0]
 
-    def run(self, words: Tensor, mask: Tensor, entry: FirstInput, fast: bool = False) -> Hidden:
+    def run(self, words: Tensor, batch: Batch, entry: FirstInput, fast: bool = False) -> Hidden:
+        mask = batch.attention_mask()
         with ExitStack() as hooks:
             for norm in self.norms():
                 hooks.enter_context(norm.register_forward_hook(lambda _, __, out: entry(out)))
             if not fast:
-                return self.layers(words, mask.long())
-            with packed(self.model, mask) as trace:
-                last = self.model.base_model(inputs_embeds=words).last_hidden_state
-            return Hidden(last, trace.penultimate)
+                return self.layers(words, mask)
+            with packed(self.model, batch) as trace:
+                output = self.model.base_model(inputs_embeds=words, attention_mask=mask)
+            return Hidden(output.last_hidden_state, trace.penultimate)
 
     def layers(self, words: Tensor, mask: Tensor) -> Hidden:
         output = self.model.base_model(
@@ -64,17 +66,27 @@ class Bert:
         layer = self.model.get_output_embeddings()
         return Head(self.transform(hidden), layer.weight, layer.bias)
 
+    def logits(self, hidden: Tensor) -> Tensor:
+        """By calling the head, as one that is not stock needs."""
+        return self.model.cls(hidden)
+
 
 class Roberta(Bert):
     def transform(self, hidden: Tensor) -> Tensor:
         head = self.model.lm_head
         return head.layer_norm(torch.nn.functional.gelu(head.dense(hidden)))
 
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.model.lm_head(hidden)
+
 
 class DistilBert(Bert):
     def transform(self, hidden: Tensor) -> Tensor:
         model = self.model
         return model.vocab_layer_norm(model.activation(model.vocab_transform(hidden)))
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.model.vocab_projector(self.transform(hidden))
 
 
 class EncoderDecoder(Bert):
@@ -111,16 +123,22 @@ class Bart(EncoderDecoder):
     def head(self, hidden: Tensor) -> Head:
         return Head(hidden, self.model.lm_head.weight, self.model.final_logits_bias[0])
 
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.model.lm_head(hidden) + self.model.final_logits_bias
+
 
 class T5(EncoderDecoder):
     has_block = False
 
-    def run(self, words: Tensor, mask: Tensor, entry: FirstInput, fast: bool = False) -> Hidden:
-        return self.layers(entry(words), mask.long())
+    def run(self, words: Tensor, batch: Batch, entry: FirstInput, fast: bool = False) -> Hidden:
+        return self.layers(entry(words), batch.attention_mask())
 
     def transform(self, hidden: Tensor) -> Tensor:
         config = self.model.config
         return hidden * config.d_model**-0.5 if config.scale_decoder_outputs else hidden
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.model.lm_head(self.transform(hidden))
 
 
 BACKBONES: dict[str, type[Bert]] = {

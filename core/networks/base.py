@@ -40,6 +40,9 @@ class Network(torch.nn.Module):
     """Whether whoever uses an export by hand writes special tokens, such as the mask, in a text."""
     constants: ClassVar[tuple[str, ...]] = ()
     """Attributes that come from the pretrained weights, which an export must therefore record."""
+    reads_as_declared: ClassVar[bool] = False
+    """A plug-in's promise to read only the positions that `packed` is told of, and the rows of
+    `used_tokens`. It is not inherited, since a subclass may read more."""
 
     options: Any
     """The `Method`, whose fields are its options."""
@@ -53,12 +56,20 @@ class Network(torch.nn.Module):
 
     @property
     def fast(self) -> bool:
-        """Whether the fast paths are in use. Other architectures run as they come."""
+        """Whether the fast paths are in use. Other or altered architectures run as they come."""
         return self.allow_fast and can_pack(self.model)
 
     def packed(self, batch: Batch, needed: torch.Tensor | None = None) -> AbstractContextManager:
         """A block in which the model need only be right at real tokens, or at those `needed`."""
-        return packed(self.model, batch.mask, needed) if self.fast else nullcontext()
+        if not self.fast:
+            return nullcontext()
+        return packed(self.model, batch, needed if self.is_trusted() else None)
+
+    @classmethod
+    def is_trusted(cls) -> bool:
+        """Whether work may be left out because this network says that it does not read it."""
+        ours = cls.__module__.startswith("oodsweep.core.")
+        return ours or vars(cls).get("reads_as_declared", False)
 
     def used_tokens(self, rows: Columns) -> np.ndarray | None:
         """The only embedding rows that training on these rows touches, or None if it is all."""

@@ -11,7 +11,7 @@ import torch
 
 from oodsweep.core.batches import Batch, seed_of
 from oodsweep.core.columns import Columns, take
-from oodsweep.core.fast_paths.embedding_rows import UsedRows
+from oodsweep.core.fast_paths.embedding_rows import UsedRows, can_train_by_rows
 from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.networks.base import Network, Outputs
 from oodsweep.core.training.engine_settings import EngineSettings
@@ -36,6 +36,7 @@ class Engine:
         self.pad_id: int = network.tokenizer.pad_token_id or 0
         self.used: UsedRows | None = None
         self._table_is_stale = False
+        network.allow_fast &= self.options.fast_paths
         if self.options.activation_checkpointing:
             network.model.activation_checkpointing_enable()
         self.place()
@@ -55,9 +56,13 @@ class Engine:
     def start(self, settings: TrainSettings, rows: Columns) -> None:
         """Get ready to train on these rows."""
         self.settings, weights = settings, trained_weights(self.network)
-        if self.network.fast and (tokens := self.network.used_tokens(rows)) is not None:
+        if (
+            self.network.fast
+            and self.network.is_trusted()
+            and (tokens := self.network.used_tokens(rows)) is not None
+        ):
             table = self.network.model.get_input_embeddings()
-            if table.weight in weights:
+            if can_train_by_rows(table):
                 self._table_multiple = weights[table.weight]
                 used = self.used = UsedRows(table, np.union1d(tokens, [self.pad_id]))
                 weights = {used.weight if w is table.weight else w: m for w, m in weights.items()}
@@ -77,6 +82,8 @@ class Engine:
                 loss = self.network(batch) * share
             self.scaler.scale(loss).backward()
             total += loss.item()
+        if self.used:
+            self.used.check_gradient()
         if self.settings.max_grad_norm:
             self.scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.trained, self.settings.max_grad_norm, foreach=True)

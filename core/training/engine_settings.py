@@ -23,6 +23,7 @@ class EngineSettings(Schema):
     precision: Literal["auto", "fp32", "bf16", "fp16"] = Field(
         "auto", description="`auto` is fp32 on a CPU, and on a GPU bf16, or else fp16."
     )
+    fast_paths: bool = Field(True, description="`false` computes with the stock model alone.")
     checkpoint_seconds: float = Field(600, ge=0, description="Time between a trial's checkpoints.")
 
     @model_validator(mode="after")

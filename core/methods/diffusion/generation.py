@@ -22,7 +22,7 @@ def judge_texts(
     losses, counts = [], []
     for tokens in tokenizer(list(texts), add_special_tokens=False)["input_ids"]:
         ids = torch.tensor([start, *tokens][: longest_input(judge)], device=device)
-        logits = model(input_ids=ids[None]).logits[0, :-1]
+        logits = model(input_ids=ids[None], use_cache=False).logits[0, :-1]
         losses.append(functional.cross_entropy(logits, ids[1:], reduction="sum").item())
         counts.append(len(ids) - 1)
     return np.array(losses), np.array(counts)

@@ -11,6 +11,7 @@ from oodsweep.core.batches import Batch, lengths_of, seed_of
 from oodsweep.core.columns import Columns, ragged, take
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
+from oodsweep.core.fast_paths.stock import is_stock
 from oodsweep.core.fast_paths.vocabulary import Head, likeliest_tokens, summed_loss, token_losses
 from oodsweep.core.methods.diffusion import Diffusion
 from oodsweep.core.methods.diffusion.generation import judge_texts
@@ -39,7 +40,8 @@ class DiffusionNetwork(Network):
         self.process = Process(self.options.beta, self.options.timesteps)
         table = self.model.get_input_embeddings()
         self.width: int = table.embedding_dim
-        self.scale = float(table.weight.detach().std()) * getattr(table, "embed_scale", 1.0)
+        self.scale = float(table.weight.detach().float().std())
+        self.scale *= getattr(table, "embed_scale", 1.0)
 
     @classmethod
     def check(cls, config: ModelConfig) -> None:
@@ -57,34 +59,38 @@ class DiffusionNetwork(Network):
         return lengths_of(rows)
 
     def loss(self, batch: Batch) -> Tensor:
+        if type(self).row_losses is not DiffusionNetwork.row_losses:
+            return super().loss(batch)
         squared_error, head = self.reconstruct(batch, self._uniform_t(batch))
-        return squared_error.sum() + summed_loss(head, batch.ids[batch.mask])
+        return squared_error.sum() + summed_loss(head, batch.pick(batch.ids))
 
     def row_losses(self, batch: Batch) -> Tensor:
         squared_error, head = self.reconstruct(batch, self._uniform_t(batch))
-        return batch.spread(squared_error + token_losses(head, batch.ids[batch.mask])).sum(1)
+        return batch.spread(squared_error + token_losses(head, batch.pick(batch.ids))).sum(1)
 
-    def reconstruct(self, batch: Batch, t: list[int], draw: int = 0) -> tuple[Tensor, Head]:
+    def reconstruct(
+        self, batch: Batch, t: list[int], draw: int = 0
+    ) -> tuple[Tensor, Head | Tensor]:
         """For every real token, the mean squared error of x0's estimate, and the head on it."""
         x0, hidden = self._corrupt_and_denoise(batch, t, draw)
-        estimate = hidden.last[batch.mask]
-        squared_error = (estimate.float() - x0[batch.mask].float()).square().mean(-1)
-        return squared_error, self.backbone.head(estimate)
+        estimate = batch.pick(hidden.last)
+        squared_error = (estimate.float() - batch.pick(x0).float()).square().mean(-1)
+        return squared_error, self._head(estimate)
 
-    def denoise(self, xt: Tensor, t: Tensor, mask: Tensor) -> Hidden:
+    def denoise(self, xt: Tensor, t: Tensor, batch: Batch) -> Hidden:
         time = sinusoid(t, self.width).to(xt)
         if not self.backbone.has_block:
             time = time * self.scale  # Nothing normalises the input, so match its size.
         if self.options.noise == "block":
-            return self.backbone.run(torch.zeros_like(xt), mask, lambda _: xt + time, self.fast)
-        return self.backbone.run(xt * self.scale, mask, lambda block: block + time, self.fast)
+            return self.backbone.run(torch.zeros_like(xt), batch, lambda _: xt + time, self.fast)
+        return self.backbone.run(xt * self.scale, batch, lambda block: block + time, self.fast)
 
     def output_reconstruction(self, batch: Batch, spec: OutputSpec) -> Outputs:
         errors, losses = [], []
         for draw in range(spec.option("draws") or 1):
             squared_error, head = self.reconstruct(batch, self._fixed_t(batch, spec), draw)
             errors.append(batch.mean(batch.spread(squared_error)))
-            losses.append(batch.mean(batch.spread(token_losses(head, batch.ids[batch.mask]))))
+            losses.append(batch.mean(batch.spread(token_losses(head, batch.pick(batch.ids)))))
         mse, ce = torch.stack(errors).mean(0), torch.stack(losses).mean(0)
         return {"mse": mse, "ce": ce, "tokens": lengths_of(batch.rows)}
 
@@ -93,7 +99,7 @@ class DiffusionNetwork(Network):
         draws = []
         for draw in range(spec.option("draws") or 1):
             squared_error, head = self.reconstruct(batch, self._fixed_t(batch, spec), draw)
-            draws.append(torch.stack([squared_error, token_losses(head, batch.ids[batch.mask])]))
+            draws.append(torch.stack([squared_error, token_losses(head, batch.pick(batch.ids))]))
         outputs: Outputs = {}
         for name, values in zip(("mse", "ce"), torch.stack(draws).mean(0), strict=True):
             outputs[name] = batch.mean(batch.spread(values))
@@ -120,9 +126,9 @@ class DiffusionNetwork(Network):
         x = self._noise(batch, [0] * len(batch.ids), 0)[0]
         for t, earlier in pairwise(steps):
             times = [t] * len(x)
-            estimate = self.denoise(x, batch.ids.new_tensor(times), batch.mask).last.to(x)
+            estimate = self.denoise(x, batch.send(times), batch).last.to(x)
             x = self.process.reverse(x, estimate, t, earlier, self._noise(batch, times, 0)[0])
-        ids = likeliest_tokens(self.backbone.head(x[batch.mask])).split(batch.lengths)
+        ids = likeliest_tokens(self._head(batch.pick(x))).cpu().split(batch.lengths)
         texts = (self.tokenizer.decode(row, skip_special_tokens=True).strip() for row in ids)
         return {"text": ragged(texts)}
 
@@ -147,23 +153,38 @@ class DiffusionNetwork(Network):
             "real_tokens": tokens[count:],
         }
 
+    def _head(self, hidden: Tensor) -> Head | Tensor:
+        tiled = self.allow_fast and is_stock(self.model)
+        return self.backbone.head(hidden) if tiled else self.backbone.logits(hidden)
+
     def _corrupt_and_denoise(self, batch: Batch, t: list[int], draw: int) -> tuple[Tensor, Hidden]:
-        times = batch.ids.new_tensor(t)
+        times = batch.send(t)
         noise, jitter = self._noise(batch, t, draw)
         if self.options.noise == "block":
             x0 = self.backbone.block(batch.ids)
         else:
             x0 = self.model.get_input_embeddings()(batch.ids) / self.scale
             x0 = x0 + self.options.beta[0] * jitter * (times > 0)[:, None, None]
-        return x0, self.denoise(self.process.forward(x0, times, noise), times, batch.mask)
+        return x0, self.denoise(self.process.forward(x0, torch.tensor(t), noise), times, batch)
 
     def _noise(self, batch: Batch, t: list[int], draw: int) -> Tensor:
-        """Two Gaussian arrays that depend on each row's seed, its t and the draw alone."""
-        noise = np.zeros((2, *batch.ids.shape, self.width), dtype=np.float32)
+        """Two Gaussian arrays that depend on each row's seed, its t and the draw alone.
+
+        Only training draws them on a GPU: a text's score must be the same on every device.
+        """
+        drawn_there = self.training and batch.ids.is_cuda
+        place = batch.ids.device if drawn_there else torch.device("cpu")
+        noise = torch.zeros(2, *batch.ids.shape, self.width, device=place)
         for row, (seed, length) in enumerate(zip(batch.seeds, batch.lengths, strict=True)):
-            random = np.random.default_rng([seed, t[row], draw])
-            noise[:, row, :length] = random.standard_normal((2, length, self.width), np.float32)
-        return torch.from_numpy(noise).to(batch.ids.device, self.model.dtype)
+            shape = 2, length, self.width
+            if drawn_there:
+                source = torch.Generator(place).manual_seed(seed_of(seed, t[row], draw))
+                drawn = torch.randn(shape, generator=source, device=place)
+            else:
+                random = np.random.default_rng([seed, t[row], draw])
+                drawn = torch.from_numpy(random.standard_normal(shape, np.float32))
+            noise[:, row, :length] = drawn
+        return batch.send(noise).to(self.model.dtype)
 
     def _uniform_t(self, batch: Batch) -> list[int]:
         return [1 + seed_of(seed) % self.options.timesteps for seed in batch.seeds]
@@ -173,8 +194,8 @@ class DiffusionNetwork(Network):
 
     def _token_strings(self, batch: Batch, ids: Tensor) -> np.ndarray:
         """The tokens of `ids`, at the positions where the batch has the user's text."""
-        frame = batch.ids.new_tensor(self.tokenizer("")["input_ids"])
-        words = batch.mask & ~torch.isin(batch.ids, frame)
-        rows = (row[where].tolist() for row, where in zip(ids, words, strict=True))
+        frame = torch.tensor(self.tokenizer("")["input_ids"])
+        words = batch.host_mask & ~torch.isin(batch.ids.cpu(), frame)
+        rows = (row[where].tolist() for row, where in zip(ids.cpu(), words, strict=True))
         # A model's table can be longer than its tokenizer's vocabulary.
         return ragged([t or "" for t in self.tokenizer.convert_ids_to_tokens(row)] for row in rows)

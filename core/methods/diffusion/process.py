@@ -4,6 +4,8 @@ import math
 
 import torch
 
+from oodsweep.core.batches import send
+
 
 class Process:
     """A linear variance schedule β_1..β_T. Step 0 is the clean input."""
@@ -15,7 +17,8 @@ class Process:
     def forward(self, x0: torch.Tensor, t: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
         """Equation 3: x_t = √ᾱ_t x_0 + √(1 − ᾱ_t) ε, with one t a row."""
         alpha_bar = self.alpha_bar[t.cpu()][:, None, None]
-        return alpha_bar.sqrt().to(x0) * x0 + (1 - alpha_bar).sqrt().to(x0) * noise
+        kept, added = send(torch.stack([alpha_bar, 1 - alpha_bar]).sqrt().to(x0.dtype), x0.device)
+        return kept * x0 + added * noise
 
     def reverse(
         self, xt: torch.Tensor, x0: torch.Tensor, t: int, earlier: int, noise: torch.Tensor

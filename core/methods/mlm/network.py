@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as functional
 from transformers import AutoModelForMaskedLM
 
-from oodsweep.core.batches import Batch
+from oodsweep.core.batches import Batch, pad
 from oodsweep.core.columns import Columns
 from oodsweep.core.fast_paths.vocabulary import Head, logits_at, summed_loss, token_losses
 from oodsweep.core.methods.mlm import DRAWS
@@ -29,10 +29,10 @@ class MaskedLMNetwork(Network):
         return np.array([-(-len(self._words(ids)) // DRAWS) for ids in rows["input_ids"]])
 
     def loss(self, batch: Batch) -> torch.Tensor:
-        if not self.fast:
+        if not self.fast or type(self).row_losses is not MaskedLMNetwork.row_losses:
             return super().loss(batch)
         ids, where = self._corrupt(batch)
-        return summed_loss(self._head(batch, ids, where), batch.ids[where])
+        return summed_loss(self._head(batch, ids, where), batch.pick(batch.ids, where))
 
     def row_losses(self, batch: Batch) -> torch.Tensor:
         return self._losses(batch, *self._corrupt(batch))
@@ -40,22 +40,22 @@ class MaskedLMNetwork(Network):
     def _corrupt(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
         """Of the chosen tokens, 80% become the mask, 10% a random token, and 10% stay."""
         chosen = self._draws(batch) == 0
-        ids = batch.ids.cpu().numpy().copy()
+        ids = pad(batch.rows["input_ids"], self.tokenizer.pad_token_id or 0).numpy()
         for row, (seed, where) in enumerate(zip(batch.seeds, chosen, strict=True)):
             random = np.random.default_rng([seed, 1])
             fate = random.random(where.sum())
             other = random.integers(len(self.tokenizer), size=where.sum())
             options = [self.tokenizer.mask_token_id, other]
             ids[row, where] = np.select([fate < 0.8, fate < 0.9], options, ids[row, where])
-        return batch.ids.new_tensor(ids), batch.mask.new_tensor(chosen)
+        return batch.send(ids), torch.from_numpy(chosen)
 
     def output_masked_loss(self, batch: Batch, spec: OutputSpec) -> Outputs:
-        draws = batch.ids.new_tensor(self._draws(batch))
+        draws = torch.from_numpy(self._draws(batch))
         total = torch.zeros(len(draws), device=batch.ids.device)
         for draw in range(int(draws.max()) + 1):
-            ids = batch.ids.masked_fill(draws == draw, self.tokenizer.mask_token_id)
+            ids = batch.ids.masked_fill(batch.send(draws == draw), self.tokenizer.mask_token_id)
             total += self._losses(batch, ids, draws == draw)
-        return {"loss": total / (draws >= 0).sum(1)}
+        return {"loss": total / batch.send((draws >= 0).sum(1))}
 
     def output_features(self, batch: Batch, spec: OutputSpec) -> Outputs:
         with self.packed(batch):
@@ -77,13 +77,15 @@ class MaskedLMNetwork(Network):
 
     def _losses(self, batch: Batch, ids: torch.Tensor, where: torch.Tensor) -> torch.Tensor:
         if self.fast:
-            losses = token_losses(self._head(batch, ids, where), batch.ids[where])
+            losses = token_losses(self._head(batch, ids, where), batch.pick(batch.ids, where))
         else:
             logits = logits_at(self.model, batch.inputs() | {"input_ids": ids}, where)
-            losses = functional.cross_entropy(logits.float(), batch.ids[where], reduction="none")
-        return losses.new_zeros(where.shape).masked_scatter(where, losses).sum(1)
+            losses = functional.cross_entropy(
+                logits.float(), batch.pick(batch.ids, where), reduction="none"
+            )
+        return batch.spread(losses, where).sum(1)
 
     def _head(self, batch: Batch, ids: torch.Tensor, where: torch.Tensor) -> Head:
         with self.packed(batch, where):
             output = self.model.base_model(**batch.inputs() | {"input_ids": ids})
-        return backbone_of(self.model).head(output.last_hidden_state[where])
+        return backbone_of(self.model).head(batch.pick(output.last_hidden_state, where))

@@ -4,7 +4,7 @@ import pytest
 import torch
 import transformers
 
-from oodsweep.core.fast_paths import products, vocabulary
+from oodsweep.core.fast_paths import vocabulary
 from oodsweep.core.fast_paths.attention import dropout
 from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.models import count_parameters, count_word_parameters, resolve_model
@@ -21,7 +21,7 @@ from support.networks import (
 from support.texts import WEATHER, prose, reviews
 
 REVIEWS, UNSEEN = examples_of(reviews(24, 0)), examples_of(prose(6, 0, WEATHER))
-PROBES = {
+PASSES = {
     "finetune": OutputSpec(name="logits"),
     "contrastive": OutputSpec(name="logits"),
     "prompt": OutputSpec(name="prediction"),
@@ -32,11 +32,8 @@ PROBES = {
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
-@pytest.mark.parametrize("method", PROBES)
-def test_fast_and_stock_agree(tiny, family, method, monkeypatch):
-    if family != "roberta":  # The others take oneDNN's products, small as they are.
-        monkeypatch.setattr(products, "SMALLEST", 1)
-        monkeypatch.setattr(products, "AVAILABLE", torch.backends.mkldnn.is_available())
+@pytest.mark.parametrize("method", PASSES)
+def test_fast_and_stock_agree(tiny, family, method):
     seen, unseen = (as_questions(e) if method == "span" else e for e in (REVIEWS, UNSEEN))
     settings = TrainSettings(steps=4, batch_size=8, learning_rate=1e-3, weight_decay=5.0)
     results = []
@@ -49,7 +46,7 @@ def test_fast_and_stock_agree(tiny, family, method, monkeypatch):
         gradients = {name: weight.grad for name, weight in weights.items()}
         engine.network.zero_grad()
         losses = trained(engine, seen, settings)
-        outputs = outputs_of(engine, PROBES[method], unseen)
+        outputs = outputs_of(engine, PASSES[method], unseen)
         numbers = {name: values for name, values in outputs.items() if values.dtype.kind == "f"}
         # A gradient that is zero but for rounding, as a key's bias has, makes Adam step at random.
         real = [n for n, g in gradients.items() if g is not None and g.abs().max() > 1e-4]
@@ -90,7 +87,8 @@ def test_the_tiled_cross_entropy_at_any_size_of_logits(scale):
     logits = torch.nn.functional.linear(scale * hidden.double(), weight.double(), bias.double())
     expected = torch.nn.functional.cross_entropy(logits, ids, reduction="none")
     close = {"rtol": 1e-3, "atol": 1e-4 * scale**2, "check_dtype": False}
-    losses = vocabulary.token_losses(head, ids).double()
+    with torch.no_grad():
+        losses = vocabulary.token_losses(head, ids).double()
     torch.testing.assert_close(losses, expected, rtol=1e-5, atol=1e-3)
     assert vocabulary.likeliest_tokens(head).equal(logits.argmax(1))
     ours = torch.autograd.grad(vocabulary.summed_loss(head, ids), inputs)

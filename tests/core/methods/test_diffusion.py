@@ -78,7 +78,7 @@ def test_backbone_and_head_reproduce_the_stock_logits(tiny, family):
     if family in ("bart", "t5"):
         inputs |= {"decoder_input_ids": batch.ids, "decoder_attention_mask": batch.mask.long()}
     words = method.model.get_input_embeddings()(batch.ids)
-    hidden = method.backbone.run(words, batch.mask, lambda block: block).last
+    hidden = method.backbone.run(words, batch, lambda block: block).last
     ours = torch.nn.functional.linear(*method.backbone.head(hidden))
     assert torch.allclose(ours[batch.mask], method.model(**inputs).logits[batch.mask], atol=1e-4)
 
