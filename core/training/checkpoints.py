@@ -4,7 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from oodsweep.core.schema import Schema, key_of
+from oodsweep.core.schema import Schema, digest_of, key_of
 from oodsweep.core.store import Store, StoreError
 from oodsweep.core.training.engine import Engine
 
@@ -35,15 +35,22 @@ class Checkpoints:
         self.saved = time.monotonic()
 
     def restore(self) -> Journal:
-        """Put the latest checkpoint, if there is one, into the started engine."""
+        """Put the latest checkpoint, if there is one, into the started engine.
+
+        A damaged one counts as none. Every rank reads every file, so they agree on that.
+        """
         journal = self.store.read_record(f"{self.folder}/journal.json", Journal)
         if journal is None:
             return Journal()
         with tempfile.TemporaryDirectory() as scratch:
-            for name in self.store.sizes(prefix := f"{self.folder}/{journal.step}"):
+            names = self.store.sizes(prefix := f"{self.folder}/{journal.step}")
+            for name in (name for name in names if not name.endswith(".digest")):
+                content, check = self.store.read(name), f"{name}.digest"
+                if check in names and self.store.read(check) != digest_of(content).encode():
+                    return Journal()
                 file = Path(scratch) / Path(name).relative_to(prefix)
                 file.parent.mkdir(exist_ok=True)
-                file.write_bytes(self.store.read(name))
+                file.write_bytes(content)
             self.engine.load(Path(scratch))
         return journal
 
@@ -59,7 +66,9 @@ class Checkpoints:
             except Exception as error:  # Each library has its own for a full disk.
                 raise StoreError(f"Could not write a checkpoint in {scratch}: {error}") from error
             for file in filter(Path.is_file, Path(scratch).rglob("*")):
-                self.store.write(prefix + file.relative_to(scratch).as_posix(), file.read_bytes())
+                name, content = prefix + file.relative_to(scratch).as_posix(), file.read_bytes()
+                self.store.write(name, content)
+                self.store.write(f"{name}.digest", digest_of(content).encode())
         self.engine.any_rank(False)  # Every rank's files are there.
         if self.engine.rank == 0:
             self.store.write_record(f"{self.folder}/journal.json", journal)
