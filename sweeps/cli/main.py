@@ -1,8 +1,6 @@
 """The `oodsweep` command. Each command imports what it needs, so that `--help` is quick."""
 
 import gc
-import json
-import signal
 import sys
 import time
 from pathlib import Path
@@ -11,8 +9,9 @@ from typing import Annotated
 import typer
 
 from oodsweep.core.errors import InputError, OodsweepError
-from oodsweep.sweeps.cli import data_command, model_commands
+from oodsweep.sweeps.cli import check_command, data_command, model_commands, registry_commands
 from oodsweep.sweeps.cli.printing import counted, duration, say
+from oodsweep.sweeps.cli.stopping import stoppable
 
 app = typer.Typer(
     help="Hyperparameter sweeps for out-of-distribution studies of language models.",
@@ -63,13 +62,12 @@ def run(
 ) -> None:
     """Run a study, or resume it. Exits 0 only when every cell has a result."""
     started = time.monotonic()
-    from oodsweep.sweeps import api
-    from oodsweep.sweeps.cli.live import LiveProgress
-    from oodsweep.sweeps.cli.summaries import show_results
-    from oodsweep.sweeps.config.loading import parse_overrides
+    with stoppable("Finished trials are kept. Run the same command to resume."):
+        from oodsweep.sweeps import api
+        from oodsweep.sweeps.cli.live import LiveProgress
+        from oodsweep.sweeps.cli.summaries import show_results
+        from oodsweep.sweeps.config.loading import parse_overrides
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
         results = api.run(
             study,
             out,
@@ -81,17 +79,15 @@ def run(
             retry_failed=retry_failed,
             listener=LiveProgress(),
         )
-    except KeyboardInterrupt:
-        say("Finished trials are kept. Run the same command to resume.", "Stopped", errors=True)
-        raise typer.Exit(130) from None
     state = "Finished" if results.complete else "Finished with failures"
     say(f"{state} in {duration(time.monotonic() - started)}.")
     show_results(results)
     raise typer.Exit(0 if results.complete else 1)
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})  # Or else the error would quote them.
 def submit(
+    context: typer.Context,
     study: Study,
     address: Annotated[
         str, typer.Option(metavar="URL", help="The cluster's dashboard: http://127.0.0.1:8265.")
@@ -104,7 +100,7 @@ def submit(
     retry_failed: RetryFailed = False,
     env: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A variable to pass on, as HF_TOKEN always is."),
+        typer.Option(metavar="NAME", help="A variable to pass on, as the hub's token always is."),
     ] = None,
     no_files: Annotated[
         bool, typer.Option("--no-files", help="Send no data or models: the head has these paths.")
@@ -112,6 +108,8 @@ def submit(
     detach: Annotated[bool, typer.Option("--detach", help="Do not follow the job's log.")] = False,
 ) -> None:
     """Run or resume a study as a Ray job, with the local code and data files."""
+    if context.args:
+        raise InputError("submit takes one study, and --env takes a variable's name alone.")
     from oodsweep.sweeps import api
     from oodsweep.sweeps.config.loading import parse_overrides
     from oodsweep.sweeps.credentials import redacted
@@ -224,14 +222,8 @@ def init(
     say(f"Wrote {path}. Edit it, then: oodsweep run {path}")
 
 
-@app.command()
-def schema() -> None:
-    """Print the study file's JSON Schema, for editors."""
-    from oodsweep.sweeps.config.json_schema import study_schema
-
-    print(json.dumps(study_schema(), indent=1))
-
-
+app.add_typer(registry_commands.app)
+app.add_typer(check_command.app)
 app.add_typer(data_command.app)
 app.add_typer(model_commands.app)
 

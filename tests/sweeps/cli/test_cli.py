@@ -93,3 +93,20 @@ def test_a_cell_without_a_result_exits_1_with_the_cause(command, tiny, tmp_path)
         status, printed = command("run", study, "--out", tmp_path / "out")
     assert status == 1
     assert "no result: No trial completed. The loss became nan" in printed
+
+
+def test_methods_lists_a_plug_ins_options_without_torch(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from oodsweep.core.detectors.base import Scorer, register_detector\n"
+        "@register_detector('mine', method='finetune')\n"
+        "class Mine(Scorer):\n"
+        "    'My own.'\n"
+        "    power: float = 2.5\n"
+    )
+    program = "import atexit, sys, oodsweep.sweeps.cli as c\n"
+    program += "atexit.register(lambda: print('torch' in sys.modules)); c.main()"
+    words = [sys.executable, "-c", program, "methods", "--plugin", tmp_path / "mine.py"]
+    shown = subprocess.check_output(words, text=True)
+    assert "  mine: My own.\n      method: finetune\n      options: {power: 2.5}\n" in shown
+    assert "\n  finetune: " in shown
+    assert shown.endswith("False\n")
