@@ -1,4 +1,4 @@
-"""What a job is sent: this copy of the code, the study, and its local data and models."""
+"""What a job is sent: this copy of the code, the study, and its plug-ins, data and models."""
 
 import json
 import os
@@ -33,6 +33,9 @@ class Bundle:
     def of_study(cls, study: Study, *, with_files: bool = True) -> "Bundle":
         bundle = cls()
         bundle._add_code()
+        if study.plugins:  # They are code, and so go even where no data does.
+            plugins = [bundle._add_plugin(path) for path in study.plugins]
+            study = study.model_copy(update={"plugins": plugins})
         if with_files:
             data = {
                 name: spec.model_copy(
@@ -69,6 +72,10 @@ class Bundle:
             inner[:] = sorted(set(inner) - {"__pycache__"})
             for file in (Path(folder, name) for name in sorted(files)):
                 self.contents[file.relative_to(root.parent).as_posix()] = file
+
+    def _add_plugin(self, given: str) -> str:
+        self._add(Path(given))
+        return _name(Path(given))
 
     def _add_data(self, given: str) -> str:
         location = Location.parse(given)

@@ -1,20 +1,32 @@
 """What a Ray cluster can run."""
 
+import contextlib
 import math
 import os
+import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from oodsweep.core.errors import InputError
-from oodsweep.sweeps.cluster.startup import SCALING_VARIABLE
+from oodsweep.sweeps.cluster.environment import SCALING_VARIABLE
+from oodsweep.sweeps.cluster.nvidia import gpu_bytes
+from oodsweep.sweeps.cluster.ray_internals import HEAD_RESOURCE
 from oodsweep.sweeps.config.yaml_reader import read_yaml
 
 LAUNCHER_FILE = "ray_bootstrap_config.yaml"
 """Where `ray up` leaves the cluster's file, in the head's home folder."""
-_HEAD = "node:__internal_head__"
+_APPLE = re.compile(r"accelerator_type:(M\d(-\w+)?|Apple-Silicon)")
+_PATIENCE = 20
+"""Seconds for nodes to say how large their GPUs are."""
+
+Node = dict[str, Any]
+"""As `ray.nodes` describes it."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +49,9 @@ class Capacity:
     @classmethod
     def of_cluster(cls) -> "Capacity":
         """The nodes that are up, and those that the autoscaler can add."""
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        heads = Counter((n.get("CPU", 0), n.get("GPU", 0)) for n in nodes if _HEAD in n)
-        workers = Counter((n.get("CPU", 0), n.get("GPU", 0)) for n in nodes if _HEAD not in n)
+        nodes = live_nodes()
+        heads = Counter(shape_of(n) for n in nodes if HEAD_RESOURCE in n["Resources"])
+        workers = Counter(shape_of(n) for n in nodes if HEAD_RESOURCE not in n["Resources"])
         possible: Counter[tuple[float, float]] = Counter()
         for kind in scalable_types():
             possible[kind.cpu, kind.gpu] += kind.count
@@ -47,16 +59,35 @@ class Capacity:
         shapes = heads + possible
         return cls([NodeType(cpu, gpu, count) for (cpu, gpu), count in shapes.items()])
 
+    @classmethod
+    def of_nodes(cls, nodes: list[Node]) -> "Capacity":
+        return cls([NodeType(*shape_of(node), 1) for node in nodes])
+
     @property
-    def has_gpus(self) -> bool:
-        return any(kind.gpu and kind.cpu and kind.count for kind in self.types)
+    def gpus(self) -> int:
+        return int(sum(kind.gpu * kind.count for kind in self.types if kind.cpu))
+
+    @cached_property
+    def gpu_bytes(self) -> int | None:
+        """The memory of the smallest GPU that is up, if any says."""
+        task = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(gpu_bytes)
+        nodes = [node for node in live_nodes() if shape_of(node)[1]]
+        asked = [task.options(scheduling_strategy=on(node)).remote() for node in nodes]
+        sizes = []
+        for answer in asked and ray.wait(asked, num_returns=len(asked), timeout=_PATIENCE)[0]:
+            with contextlib.suppress(ray.exceptions.RayError):
+                sizes += ray.get(answer)
+        return min(sizes, default=None)
+
+    def places(self, cpu: float, gpu: float) -> int:
+        return sum(kind.places(cpu, gpu) for kind in self.types)
 
     def slots(self, cpu: float, gpu: float, ranks: int = 1) -> int:
         """How many trials fit at once, each of `ranks` processes with these resources.
 
         Refuses a request that can never be met, for which Ray would wait for ever.
         """
-        places = sum(kind.places(cpu, gpu) for kind in self.types)
+        places = self.places(cpu, gpu)
         if places < ranks:
             each = f" for each of {ranks} workers" if ranks > 1 else ""
             nodes = {f"{kind.cpu:g} CPUs and {kind.gpu:g} GPUs": None for kind in self.types}
@@ -66,6 +97,21 @@ class Capacity:
                 f"the cluster can grow, describe its workers in {SCALING_VARIABLE}."
             )
         return places // ranks
+
+
+def live_nodes() -> list[Node]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def shape_of(node: Node) -> tuple[float, float]:
+    """Its CPUs and GPUs. Ray counts Apple's chip as a GPU, which we do not train on."""
+    resources = node["Resources"]
+    apple = any(map(_APPLE.fullmatch, resources))
+    return resources.get("CPU", 0), 0 if apple else resources.get("GPU", 0)
+
+
+def on(node: Node) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
 
 
 def scalable_types() -> list[NodeType]:

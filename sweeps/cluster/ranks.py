@@ -1,15 +1,22 @@
-"""The ranks of a sharded trial: Ray actors in the trial's own placement group, kept warm."""
+"""The ranks of a sharded trial: Ray actors in the trial's own placement group, kept warm.
 
+A rank imports torch only once it knows which GPUs it sees, since CUDA reads that once.
+"""
+
+import gc
+import os
 import socket
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from oodsweep.core.errors import OodsweepError
+from oodsweep.core.plugins import describe
 from oodsweep.core.store import Store
-from oodsweep.core.training.sharded import ShardedEngine, join_ranks, listen
-from oodsweep.sweeps.cluster.worker import OnProgress, WorkerDiedError, run_trial, set_up
+from oodsweep.sweeps.cluster.faults import WorkerDiedError, node_errors
 from oodsweep.sweeps.scheduling.jobs import TrainJob
 
 _GRACE = 5.0
@@ -23,22 +30,52 @@ class Rank:
         self.server: socket.socket | None = None
         self.share = 0.0
 
+    def place(self) -> tuple[str, list[str]]:
+        """This rank's node, and its GPU there."""
+        return ray.get_runtime_context().get_node_id(), list(map(str, ray.get_gpu_ids()))
+
+    def see(self, gpus: list[str], own: int) -> None:
+        """NCCL cannot always reach a neighbour's GPU that it does not see."""
+        if gpus:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+            import torch
+
+            if torch.cuda.is_available():  # If not, `device_for` says why.
+                torch.cuda.set_device(own)
+
     def listen(self) -> tuple[str, int]:
+        from oodsweep.core.training.sharded import listen
+
         self.server = listen(ray.util.get_node_ip_address())
         return self.server.getsockname()[:2]
 
-    def join(self, job: TrainJob, rank: int, host: str, port: int) -> None:
-        join_ranks(rank, job.engine.workers, host, port, set_up(job), self.server)
+    def join(self, gpu: float, rank: int, ranks: int, host: str, port: int) -> None:
+        from oodsweep.core.training.sharded import join_ranks
+        from oodsweep.sweeps.cluster.devices import device_for
+
+        with node_errors():
+            join_ranks(rank, ranks, host, port, device_for(gpu), self.server)
+        gc.freeze()  # So that the collection after each trial passes over the libraries.
 
     def train(self, job: TrainJob, location: str) -> None:
+        from oodsweep.core.training.sharded import ShardedEngine
+        from oodsweep.sweeps.cluster.worker import free_memory, run_trial
+
         self.share = 0.0
-        run_trial(job, ShardedEngine, Store(location), lambda share: setattr(self, "share", share))
+        try:  # An error is judged and described here, since its causes and frames do not travel.
+            with node_errors():
+                run_trial(job, ShardedEngine, Store(location), partial(setattr, self, "share"))
+        except OodsweepError:
+            raise
+        except Exception as error:
+            raise OodsweepError(describe(error)) from error
+        free_memory()
 
     def progress(self) -> float:
         return self.share
 
 
-def train_on_ranks(job: TrainJob, store: Store, on_progress: OnProgress) -> None:
+def train_on_ranks(job: TrainJob, store: Store, on_progress: Callable[[float], None]) -> None:
     """Raises what a rank raised. The others would wait for it for ever, so all are replaced."""
     try:
         if not _warm:
@@ -66,8 +103,24 @@ def _start(job: TrainJob) -> None:
             scheduling_strategy=PlacementGroupSchedulingStrategy(group, bundle),
         )
         _warm.append(options.remote())
-    host, port = ray.get(_warm[0].listen.remote())
-    _wait([rank.join.remote(job, n, host, port) for n, rank in enumerate(_warm)], lambda: None)
+    views = visible_gpus(ray.get([rank.place.remote() for rank in _warm]))
+    ray.get([rank.see.remote(*view) for rank, view in zip(_warm, views, strict=True)])
+    _wait(joining(_warm, job.resources.gpu or 0), lambda: None)
+
+
+def visible_gpus(places: list[tuple[str, list[str]]]) -> list[tuple[list[str], int]]:
+    """For each rank, the GPUs of all the ranks on its node, and which of them is its own."""
+    views = []
+    for node, own in places:
+        gpus = sorted({gpu for other, ids in places if other == node for gpu in ids})
+        views.append((gpus, gpus.index(own[0]) if own else 0))
+    return views
+
+
+def joining(ranks: list[Any], gpu: float) -> list[Any]:
+    """The calls that make the ranks one group."""
+    host, port = ray.get(ranks[0].listen.remote())
+    return [rank.join.remote(gpu, n, len(ranks), host, port) for n, rank in enumerate(ranks)]
 
 
 def _wait(running: list[Any], meanwhile: Callable[[], None]) -> None:

@@ -13,8 +13,8 @@ from typing import Any
 
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.sweeps.cluster.bundle import STUDY_FILE, Bundle
+from oodsweep.sweeps.cluster.environment import environment, hub_token
 from oodsweep.sweeps.cluster.ray_job import require_lasting
-from oodsweep.sweeps.cluster.startup import environment
 from oodsweep.sweeps.config.study import Study
 from oodsweep.sweeps.credentials import first_line, redacted
 from oodsweep.sweeps.run_folder.layout import check_store
@@ -86,7 +86,7 @@ def submit(
     command += ["--retry-failed"] if retry_failed else []
     # Ray logs a job's command, so whatever may hold a secret travels in its environment.
     secrets = {"OODSWEEP_OPTUNA": optuna, "OODSWEEP_MLFLOW": mlflow}
-    secrets |= {"HF_TOKEN": os.environ.get("HF_TOKEN")} | _variables(env)
+    secrets |= {"HF_TOKEN": hub_token()} | _variables(env)
     bundle = Bundle.of_study(study, with_files=with_files)
     with tempfile.TemporaryDirectory(prefix="oodsweep-job-") as scratch:
         bundle.write(archive := Path(scratch) / "job.zip")
@@ -104,11 +104,11 @@ def submit(
 
 def _variables(names: Iterable[str]) -> dict[str, str]:
     variables = {}
-    for name in names:
-        if name not in os.environ:
+    for place, name in enumerate(names, 1):
+        if name not in os.environ:  # It may be the secret itself, which can look like any name.
             raise InputError(
-                f"--env takes the name of a variable that is set here, and "
-                f"'{name.partition('=')[0]}{'=...' if '=' in name else ''}' is not one."
+                f"--env takes the name of a variable that is set here, and --env number {place} "
+                "is not one. Export the variable, and give its name without `$` or `=`."
             )
         variables[name] = os.environ[name]
     return variables

@@ -9,13 +9,21 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import ray
 from ray import tune
 
 from oodsweep.core.store import Store, StoreError
+from oodsweep.sweeps.cluster.faults import DeviceError, NodeError
 from oodsweep.sweeps.scheduling.jobs import Job
 
 REPORT_EVERY = 2.0
 """Seconds between a job's reports of its progress."""
+_LIBRARIES = (
+    "oodsweep.sweeps.cluster.worker",
+    "transformers.modeling_utils",
+    "transformers.modeling_layers",
+    "transformers.models.auto.tokenization_auto",
+)
 
 
 class Parcel:
@@ -30,14 +38,18 @@ class Parcel:
 
 def sized(function: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
     """A copy, since `with_resources` changes its argument. Workers import what it refers to."""
+
+    def oodsweep(config: dict[str, Any]) -> dict[str, Any]:
+        return function(config)
+
     return tune.with_resources(
-        lambda config: function(config),
-        lambda config: tune.PlacementGroupFactory(json.loads(config["bundles"])),
+        oodsweep, lambda config: tune.PlacementGroupFactory(**json.loads(config["request"]))
     )
 
 
 def trainable(config: dict[str, Any]) -> dict[str, Any]:
-    _import_quickly()
+    """Returns the job's own `failure`, if any, or else the `fault` that kept it from running."""
+    load_libraries()
     from oodsweep.sweeps.cluster.worker import do_job
 
     reported = time.monotonic()
@@ -49,18 +61,23 @@ def trainable(config: dict[str, Any]) -> dict[str, Any]:
             reported = time.monotonic()
 
     job, location = pickle.loads(config["job"].content)
+    node = ray.get_runtime_context().get_node_id()
     try:
-        return {"failure": do_job(job, Store(location), report)}
-    except StoreError as error:
-        return {"fatal": str(error)}
+        return {"node": node, "failure": do_job(job, Store(location), report)}
+    except (NodeError, StoreError) as error:
+        result = {"node": node, "fault": pickle.dumps(error)}
+        if not isinstance(error, DeviceError):
+            return result
+        tune.report(result)
+        raise  # So that Tune replaces this worker.
 
 
 @cache
-def _import_quickly() -> None:
+def load_libraries() -> None:
     """The garbage collector would spend a third of the time on objects that never die."""
     gc.disable()
     try:
-        for module in ("oodsweep.sweeps.cluster.worker", "transformers.modeling_utils"):
+        for module in _LIBRARIES:
             importlib.import_module(module)
     finally:
         gc.freeze()

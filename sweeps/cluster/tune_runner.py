@@ -1,11 +1,13 @@
 """One Ray Tune run that works through a sweep's jobs."""
 
+import importlib
 import json
+import pickle
+import threading
+import time
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
-from unittest import mock
 
 from ray import tune
 from ray.tune.progress_reporter import TrialProgressCallback
@@ -13,14 +15,17 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from oodsweep.core.errors import OodsweepError
-from oodsweep.core.store import StoreError
 from oodsweep.sweeps.cluster.capacity import Capacity
-from oodsweep.sweeps.cluster.startup import environment
+from oodsweep.sweeps.cluster.dispatch import Dispatcher
+from oodsweep.sweeps.cluster.environment import environment
+from oodsweep.sweeps.cluster.faults import WorkerDiedError
+from oodsweep.sweeps.cluster.ray_internals import FOR_TUNE, has_starting_worker, patched
 from oodsweep.sweeps.cluster.trainable import Parcel, sized, trainable
 from oodsweep.sweeps.cluster.watchdog import watched_folder
-from oodsweep.sweeps.config.resources import Resources
 from oodsweep.sweeps.scheduling.job_queue import JobQueue
-from oodsweep.sweeps.scheduling.jobs import TrainJob
+
+LOOK_EVERY = 15.0
+"""Seconds between looks at the cluster's size."""
 
 
 class _Stateless:
@@ -31,21 +36,23 @@ class _Stateless:
 
 
 class _SweepSearcher(_Stateless, Searcher):
-    def __init__(self, sweep: JobQueue, settle: Callable[[Resources], Resources]) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
-        self.sweep, self.settle = sweep, settle
+        self.dispatcher, self.sweep = dispatcher, dispatcher.sweep
         self.keys: dict[str, str] = {}
+        self.is_dry = False
+        """Whether there was no job when Tune last asked."""
 
     def suggest(self, trial_id: str) -> Any:
-        job = self.sweep.next_job()
-        if job is None:
+        if self.dispatcher.is_paused:
+            return None
+        placed = self.dispatcher.next()
+        self.is_dry = placed is None
+        if placed is None:
             return None if self.sweep.running else Searcher.FINISHED
-        self.keys[trial_id] = job.key
-        job = replace(job, resources=self.settle(job.resources))
-        bundles = [{"CPU": job.resources.cpu, "GPU": job.resources.gpu}]
-        if isinstance(job, TrainJob) and job.engine.type == "deepspeed":
-            bundles = [{}, *bundles * job.engine.workers]  # The trainable only directs the ranks.
-        return {"job": Parcel(job, self.sweep.store), "bundles": json.dumps(bundles)}
+        self.keys[trial_id] = placed.job.key
+        parcel = Parcel(placed.job, self.sweep.store)
+        return {"job": parcel, "name": placed.name, "request": json.dumps(placed.request)}
 
     def save(self, checkpoint_path: str) -> None:
         """There is nothing to save."""
@@ -58,35 +65,51 @@ class _Reporter(_Stateless, TrialProgressCallback):
     """Takes the place of Tune's own callback, which prints whatever the verbosity."""
 
     def __init__(self, searcher: _SweepSearcher, tick: Callable[[], None]) -> None:
-        self.searcher, self.tick = searcher, tick
-        self.fault: Exception | None = None
+        self.searcher, self.dispatcher, self.tick = searcher, searcher.dispatcher, tick
+        self.error: Exception | None = None
+        self.looked, self.any_ended = time.monotonic(), False
+        self.report_imports = threading.Thread(
+            target=importlib.import_module, args=["oodsweep.analysis.report"]
+        )
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
-        if self.fault is not None:
-            raise self.fault
+        if self.error is not None:
+            raise self.error
         self.tick()
+        if time.monotonic() - self.looked > LOOK_EVERY:
+            self.looked = time.monotonic()
+            self.dispatcher.watch_growth(sum(trial.status == trial.PENDING for trial in trials))
+        if self.searcher.is_dry and self.any_ended and self.report_imports.ident is None:
+            self.report_imports.start()  # Beside the last jobs, which leave cores free.
+        if self.dispatcher.is_paused and not self.searcher.keys:
+            time.sleep(0.1)  # With nothing to wait for, Tune would spin.
 
     def on_trial_result(  # type: ignore[override]
         self, trial: Any, result: dict[str, Any], **_: Any
     ) -> None:
-        active = self.searcher.sweep.running[self.searcher.keys[trial.trial_id]]
-        active.progress = result.get("share", 1.0)
+        if "share" in result:
+            key = self.searcher.keys[trial.trial_id]
+            self.searcher.sweep.running[key].progress = result["share"]
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
-        key, result = self.searcher.keys.pop(trial.trial_id), trial.last_result
-        try:
-            if "fatal" in result:
-                raise StoreError(result["fatal"])
-            self.searcher.sweep.finish(key, result.get("failure"))
-        except Exception as error:  # Raised here, Tune would take it for the trial's own.
-            self.fault = error
+        self._end(trial, None)
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
-        lines = (
-            (trial.get_error() or trial.get_pickled_error() or "").__str__().strip().splitlines()
-        )
-        if key := self.searcher.keys.pop(trial.trial_id, None):
-            self.searcher.sweep.crash(key, lines[-1] if lines else "")
+        lines = str(trial.get_error() or trial.get_pickled_error() or "").strip().splitlines()
+        self._end(trial, WorkerDiedError(lines[-1] if lines else ""))
+
+    def _end(self, trial: Any, fault: OodsweepError | None) -> None:
+        key, result = self.searcher.keys.pop(trial.trial_id, None), trial.last_result
+        if key is None:
+            return
+        self.any_ended = True
+        try:
+            if fault := pickle.loads(result["fault"]) if "fault" in result else fault:
+                self.dispatcher.fault(key, result.get("node", ""), fault)
+            else:
+                self.dispatcher.ran(key, result.get("node", ""), result.get("failure"))
+        except Exception as error:  # Raised here, Tune would take it for the trial's own.
+            self.error = error
 
 
 class _Scheduler(FIFOScheduler):
@@ -97,38 +120,31 @@ class _Scheduler(FIFOScheduler):
     """
 
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
-        controller = tune_controller._tune_controller
-        for trial in controller.get_trials():
-            if trial.status == trial.PENDING:
-                actor = controller._trial_to_actor.get(trial)
-                if actor is None or not controller._actor_manager.is_actor_started(actor):
-                    return trial
-        return next((t for t in controller.get_trials() if t.status == t.PENDING), None)
+        pending = [trial for trial in tune_controller.get_trials() if trial.status == trial.PENDING]
+        unplaced = (trial for trial in pending if not has_starting_worker(tune_controller, trial))
+        return next(unplaced, pending[0] if pending else None)
 
 
 def run_jobs(sweep: JobQueue, tick: Callable[[], None]) -> None:
     """Run the sweep to its end on the current Ray cluster, calling `tick` as it goes."""
-    capacity = Capacity.of_cluster()
-
-    def settle(resources: Resources) -> Resources:
-        gpu = float(capacity.has_gpus) if resources.gpu is None else resources.gpu
-        return resources.model_copy(update={"gpu": gpu})
-
-    cells = [run.cell for run in sweep.runs if not run.outcome]
-    requests = {(settle(cell.resources), cell.engine.workers) for cell in cells}
-    slots = max(capacity.slots(each.cpu, each.gpu or 0, ranks) for each, ranks in requests)
-
-    searcher = _SweepSearcher(sweep, settle)
+    dispatcher = Dispatcher(sweep, Capacity.of_cluster())
+    searcher = _SweepSearcher(dispatcher)
     with (
         watched_folder() as scratch,
-        environment({"TUNE_MAX_PENDING_TRIALS_PG": str(slots)}),  # The default, 1, idles slots.
+        # The default, 1, idles slots.
+        environment({"TUNE_MAX_PENDING_TRIALS_PG": str(dispatcher.slots)}),
         warnings.catch_warnings(action="ignore"),
-        mock.patch("ray.air._internal.usage.tag_callbacks"),  # It would import MLflow, for seconds.
+        patched(*FOR_TUNE),
     ):
         tune.Tuner(
             sized(trainable),
             tune_config=tune.TuneConfig(
-                search_alg=searcher, scheduler=_Scheduler(), num_samples=-1, reuse_actors=True
+                search_alg=searcher,
+                scheduler=_Scheduler(),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_name_creator=lambda trial: trial.config["name"],
+                trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
                 name="sweep", storage_path=scratch, verbose=0, callbacks=[_Reporter(searcher, tick)]

@@ -6,45 +6,44 @@ import gc
 import time
 import traceback
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import torch
+from threadpoolctl import threadpool_limits
 
-from oodsweep.core.errors import OodsweepError
 from oodsweep.core.models import silence_libraries
+from oodsweep.core.plugins import describe
 from oodsweep.core.scoring import run_passes, run_scorers
 from oodsweep.core.store import Store, StoreError
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.trainer import Trainer
 from oodsweep.core.training.weights import build
 from oodsweep.core.trials import TrialResult, result_file
+from oodsweep.sweeps.cluster.devices import device_for
+from oodsweep.sweeps.cluster.faults import NodeError, node_errors
 from oodsweep.sweeps.scheduling.jobs import Job, TrainJob
 
 OnProgress = Callable[[float], None]
 
 
-class WorkerDiedError(Exception):
-    """A process that the job needs is gone. The job is not at fault, and is run again."""
-
-
 def do_job(job: Job, store: Store, on_progress: OnProgress = lambda share: None) -> str | None:
-    """Store the job's results, or return why it failed. Raises if it is not the job's fault."""
+    """Store the job's results, or return why it failed. Raises what is not the job's fault."""
     started = time.time()
     try:
-        if not isinstance(job, TrainJob):
-            run_passes(job.passes, store, set_up(job), on_progress)
-            run_scorers(job.scores, store)
-        elif job.engine.type == "deepspeed":
-            from oodsweep.sweeps.cluster.ranks import train_on_ranks
+        with node_errors():
+            if not isinstance(job, TrainJob):
+                run_passes(job.passes, store, set_up(job), on_progress)
+                run_scorers(job.scores, store)
+            elif job.engine.type == "deepspeed":
+                from oodsweep.sweeps.cluster.ranks import train_on_ranks
 
-            train_on_ranks(job, store, on_progress)
-        else:
-            run_trial(job, Engine, store, on_progress)
-    except (StoreError, WorkerDiedError):
+                train_on_ranks(job, store, on_progress)
+            else:
+                run_trial(job, Engine, store, on_progress)
+    except (StoreError, NodeError):
         raise
     except Exception as error:
-        cause = str(error)
-        cause = cause if isinstance(error, OodsweepError) else f"{type(error).__name__}: {cause}"
+        cause = describe(error)
         if isinstance(job, TrainJob) and not job.again:
             result = TrialResult(
                 state="failed",
@@ -57,20 +56,27 @@ def do_job(job: Job, store: Store, on_progress: OnProgress = lambda share: None)
         return cause
     finally:
         if torch.cuda.is_initialized():  # Another trial may share this GPU.
-            gc.collect()
-            torch.cuda.empty_cache()
+            free_memory()
     return None
+
+
+def free_memory() -> None:
+    """Tensors in reference cycles would wait for the collector, which counts objects, not bytes."""
+    gc.collect()
+    with contextlib.suppress(RuntimeError):  # A broken device has said so already.
+        torch.cuda.empty_cache()
 
 
 def set_up(job: Job) -> torch.device:
     """Make this process ready for the job, and return the device to use."""
     prepare_process(max(1, int(job.resources.cpu)))
-    return torch.device("cuda" if job.resources.gpu and torch.cuda.is_available() else "cpu")
+    return device_for(job.resources.gpu)
 
 
 def prepare_process(threads: int) -> None:
     silence_libraries()
     _keep_freed_memory()
+    _limit_blas(threads)
     torch.set_num_threads(threads)
 
 
@@ -81,9 +87,16 @@ def run_trial(job: TrainJob, kind: type[Engine], store: Store, on_progress: OnPr
 
         prune = partial(should_prune, rivals=trial.rivals, minimise=trial.config.metric is None)
     with contextlib.closing(kind(build(trial.config), device, job.engine)) as engine:
+        engine.may_shrink = not job.resources.shares_gpu  # It gets a whole GPU first.
         Trainer(trial, engine, store, job.keep).run(
             beat=job.beat, record=not job.again, should_prune=prune, on_progress=on_progress
         )
+
+
+@lru_cache(maxsize=1)
+def _limit_blas(threads: int) -> None:
+    """A forked worker has NumPy's threads as the driver has them: one for every core."""
+    threadpool_limits(threads, "blas")
 
 
 @cache

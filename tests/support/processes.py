@@ -79,7 +79,8 @@ def titles(processes):
 
 
 def trial_workers(processes):
-    return [p for p, title in titles(processes).items() if title.startswith("ray::ImplicitFunc")]
+    starts = ("ray::ImplicitFunc", "ray::train ", "ray::score ")
+    return [process for process, title in titles(processes).items() if title.startswith(starts)]
 
 
 def kill(processes):

@@ -25,9 +25,13 @@ class Nodes:
         self._answers = 0
         self.address, self.dashboard = self._answer()
 
-    def add(self, cpus, gpus):
-        """Returns the node's number."""
-        return self._order("add", cpus, gpus)
+    def add(self, cpus, gpus, *, broken=False):
+        """Returns the node's number. A CPU stands in for its GPUs, unless it is `broken`."""
+        return self._order("add", cpus, gpus, {} if broken else {"OODSWEEP_CPU_FOR_GPU": "1"})
+
+    def task_names(self):
+        """As the dashboard lists them."""
+        return self._order("tasks")
 
     def kill(self, number):
         self._order("kill", number)
@@ -74,6 +78,7 @@ def ray_nodes():
 def _serve(folder):
     import ray
     from ray.cluster_utils import Cluster
+    from ray.util.state import list_tasks
 
     def answer(value):
         print(f"\nanswer {json.dumps(value)}", flush=True)
@@ -89,12 +94,16 @@ def _serve(folder):
         _system_config=_QUICK_TO_MISS_A_NODE,
     )
     ray.init(cluster.address, log_to_driver=False)
-    answer([cluster.address, f"http://{head.webui_url.removeprefix('http://')}"])
+    dashboard = f"http://{head.webui_url.removeprefix('http://')}"
+    answer([cluster.address, dashboard])
     for order, *values in map(json.loads, sys.stdin):
         if order == "add":
-            place = f"{folder}/n{len(nodes)}"
-            nodes.append(cluster.add_node(num_cpus=values[0], num_gpus=values[1], temp_dir=place))
+            given = dict(zip(("num_cpus", "num_gpus", "env_vars"), values, strict=True))
+            nodes.append(cluster.add_node(**given, temp_dir=f"{folder}/n{len(nodes)}"))
             answer(len(nodes) - 1)
+        elif order == "tasks":
+            tasks = list_tasks(dashboard, limit=1000, raise_on_missing_output=False)
+            answer(sorted({task.name for task in tasks}))
         elif order == "kill":
             answer(cluster.remove_node(nodes[values[0]], allow_graceful=False))
         else:

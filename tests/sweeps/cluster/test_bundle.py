@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import oodsweep
 from oodsweep.core.errors import InputError
 from oodsweep.sweeps import api
 from oodsweep.sweeps.cluster import bundle
@@ -19,8 +20,8 @@ from support.studies import detection_study, efficiency_study
 from support.texts import reviews, write_rows
 
 
-def unpacked(study, folder):
-    Bundle.of_study(study).write(folder.with_suffix(".zip"))
+def unpacked(study, folder, **arguments):
+    Bundle.of_study(study, **arguments).write(folder.with_suffix(".zip"))
     with zipfile.ZipFile(folder.with_suffix(".zip")) as archive:
         archive.extractall(folder)
     return folder / STUDY_FILE
@@ -57,9 +58,10 @@ def test_a_sent_study_has_the_same_keys(tiny, tmp_path, make):
 
 def test_a_job_runs_the_code_that_was_sent(reference, tmp_path):
     job = unpacked(load_study(reference.study), tmp_path / "job").parent
-    program = "import oodsweep.core.errors as a, oodsweep.sweeps.config.shipped as b; print(a, b)"
+    program = "import oodsweep as a, oodsweep.core as b, oodsweep.sweeps as c; print(a, b, c)"
     shown = subprocess.check_output([sys.executable, "-c", program], cwd=job, text=True)
-    assert shown.count(f"{job}/oodsweep/") == 2
+    assert shown.count(f"{job}/oodsweep/") == 3
+    assert (job / "oodsweep" / "__init__.py").read_bytes() == Path(oodsweep.__file__).read_bytes()
     assert (job / "oodsweep" / "analysis" / "render" / "page.html").exists()
 
 
@@ -85,7 +87,7 @@ def test_too_much_data_is_refused(reference, tmp_path):
     [
         ({"out": "runs/a"}, "--out must be an absolute path"),
         ({"store": "shared"}, "--store must be an absolute path"),
-        ({"env": ["KEY=hush"]}, r"'KEY=\.\.\.' is not one"),
+        ({"env": ["KEY=hush"]}, "--env number 1 is not one"),
         ({"address": "127.0.0.1:6379"}, "URL of the cluster's dashboard"),
         ({}, "Cannot submit to http://127.0.0.1"),
     ],
@@ -94,3 +96,22 @@ def test_a_submission_that_cannot_work_is_refused(reference, arguments, message)
     usual = {"out": "/runs", "address": f"http://127.0.0.1:{free_port()}"}
     with pytest.raises(InputError, match=message):
         api.submit(reference.study, **usual | arguments)
+
+
+@pytest.mark.parametrize("words", [["hf_hush"], ["KEY=hush"], ["hush=="], ["PATH", "hush"]])
+def test_a_secret_in_place_of_its_name_is_not_echoed(command, reference, words):
+    address = f"http://127.0.0.1:{free_port()}"
+    usual = ["submit", reference.study, "--address", address, "--out", "/runs"]
+    status, output, errors = command(*usual, "--env", *words)
+    assert status == 2
+    assert "--env takes" in errors
+    assert "hush" not in output + errors
+
+
+def test_plug_ins_are_sent_even_without_files(reference, tmp_path):
+    (plugin := tmp_path / "mine.py").write_text("import oodsweep")
+    study = load_study(reference.study, {"plugins": [str(plugin)]})
+    sent = unpacked(study, tmp_path / "job", with_files=False)
+    plugin.unlink()
+    (copy,) = map(Path, load_study(sent).plugins)
+    assert (copy.name, copy.is_relative_to(tmp_path / "job")) == ("mine.py", True)

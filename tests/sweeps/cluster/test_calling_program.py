@@ -17,6 +17,7 @@ import psutil
 import ray.tune
 
 from oodsweep.sweeps import api
+from oodsweep.sweeps.cluster import dispatch
 from oodsweep.sweeps.scheduling.progress import Listener
 
 study, out, notes = map(Path, sys.argv[1:])
@@ -32,6 +33,7 @@ class Watcher(Listener):
                 continue
             seen["listening"] |= {s.laddr.ip for s in sockets if s.status == "LISTEN"}
 
+dispatch.PAUSES = (0.5, 0.5)
 obstacle = out / "store" / "weights"
 obstacle.parent.mkdir(parents=True)
 obstacle.touch()

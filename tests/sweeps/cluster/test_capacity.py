@@ -14,7 +14,7 @@ import yaml
 
 from oodsweep.core.errors import InputError
 from oodsweep.sweeps.cluster.capacity import LAUNCHER_FILE, Capacity, NodeType, scalable_types
-from oodsweep.sweeps.cluster.startup import SCALING_VARIABLE
+from oodsweep.sweeps.cluster.environment import SCALING_VARIABLE
 
 ROOT = Path(__file__).parents[3]
 CLUSTER = yaml.safe_load((ROOT / "ray_cluster.yaml").read_text())
@@ -45,7 +45,7 @@ def test_the_cluster_file_installs_this_project_and_its_ray():
 def test_gpus_count_before_any_worker_is_up(home):
     shutil.copy(ROOT / "ray_cluster.yaml", home / LAUNCHER_FILE)
     capacity = Capacity(scalable_types())
-    assert capacity.has_gpus
+    assert capacity.gpus == 8
     assert capacity.slots(1, 1) == 8
     assert capacity.slots(1, 1, ranks=4) == 2
     with pytest.raises(InputError, match="1 GPUs for each of 9 workers"):
@@ -66,3 +66,9 @@ def test_the_variable_describes_other_autoscalers(home, monkeypatch):
 @pytest.mark.parametrize(("gpu", "slots"), [(0, 16), (0.1, 16), (0.25, 8), (0.4, 4), (1, 2)])
 def test_a_fraction_does_not_span_two_gpus(gpu, slots):
     assert Capacity([NodeType(16, 2, 1)]).slots(1, gpu) == slots
+
+
+@pytest.mark.parametrize(("chip", "gpus"), [("M1", 0), ("M3-Max", 0), ("M60", 1), ("A10G", 1)])
+def test_apples_chip_is_no_gpu_to_train_on(chip, gpus):
+    node = {"Resources": {"CPU": 8, "GPU": 1, f"accelerator_type:{chip}": 1}}
+    assert Capacity.of_nodes([node]).gpus == gpus

@@ -4,6 +4,7 @@ import ipaddress
 import re
 import shutil
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
@@ -38,6 +39,14 @@ def story(reference, tmp_path_factory):
     def ask(words):
         return subprocess.run(words, env=env, capture_output=True, text=True, timeout=300)
 
+    with Started(command, env, folder / "early.log") as driver:
+        wait_for(lambda: _is_starting_ray(driver), "Ray starts", driver)
+        driver.popen.terminate()
+        time.sleep(0.05)
+        driver.popen.terminate()
+        seen.terminated = driver.wait(), driver.output
+        wait_for(lambda: not driver.family(), "the terminated driver's Ray is gone")
+
     with Started(command, env, folder / "first.log") as driver:
         gate.wait_for_worker(driver)
         wait_for(lambda: count_trials(seen.out, "complete"), "a trial is done", driver)
@@ -47,6 +56,9 @@ def story(reference, tmp_path_factory):
         ]
         seen.agents = len(agents)
         seen.unmarked = [p for p in agents if MARK not in p.environ()]
+        workers = trial_workers(driver.family())
+        seen.workers_parents = {tuple(worker.parent().cmdline()) for worker in workers}
+        seen.driver = psutil.Process(driver.popen.pid).cmdline()
         seen.listening = _listening(driver.family())
         seen.second_driver, seen.status = ask(command), ask([*COMMAND, "status", seen.out])
         kill(trial_workers(driver.family()))
@@ -65,6 +77,8 @@ def story(reference, tmp_path_factory):
         gate.wait_for_worker(driver)
         driver.family()
         driver.interrupt()
+        time.sleep(0.05)
+        driver.popen.terminate()
         seen.interrupted = driver.wait()
         wait_for(lambda: not driver.family(), "the interrupted driver's Ray is gone")
         seen.outputs.append(driver.output)
@@ -75,6 +89,10 @@ def story(reference, tmp_path_factory):
         wait_for(lambda: not driver.family(), "the finished driver's Ray is gone")
         seen.outputs.append(driver.output)
     return seen
+
+
+def _is_starting_ray(driver):
+    return any("gcs_server" in title for title in titles(driver.family()).values())
 
 
 def _listening(processes):
@@ -125,7 +143,19 @@ def test_a_second_driver_is_refused_while_status_works(story):
     assert re.match(r"Running: \d/4 cells, [1-7]/8 trials", story.status.stdout)
 
 
-def test_ctrl_c_says_how_to_resume(story):
+def test_two_sigterms_while_ray_starts_exit_130(story):
+    status, output = story.terminated
+    assert status == 130
+    assert output.endswith("Stopped: Finished trials are kept. Run the same command to resume.\n")
+    assert "Traceback" not in output
+
+
+def test_workers_are_copies_of_the_driver_and_show_their_trial(story):
+    assert story.workers_parents == {tuple(story.driver)}
+    assert any(title.startswith("ray::train films tiny-bert n=16 seed=1") for title in story.titles)
+
+
+def test_ctrl_c_says_how_to_resume_even_if_sigterm_follows(story):
     assert story.interrupted == 130
     assert story.outputs[1].rstrip().endswith("Run the same command to resume.")
 

@@ -43,11 +43,16 @@ def nodes():
 
 @pytest.fixture(scope="module")
 def grown(nodes, reference, tiny, tmp_path_factory):
-    """The test is the autoscaler: it adds a node once trials wait, and later replaces it."""
+    """The test is the autoscaler: it adds nodes once trials wait, and later replaces them.
+
+    One node's GPU does not work. The hub's token is that of `hf auth login`.
+    """
     folder = tmp_path_factory.mktemp("grown")
     seen = SimpleNamespace(out=folder / "run", store=folder / "shared")
     model = shutil.copytree(tiny(), folder / "tiny-bert")
-    env = nodes.env | {"HOME": guarded(folder / "home")["HOME"], "HF_TOKEN": HF_TOKEN}
+    env = nodes.env | {"HOME": guarded(folder / "home")["HOME"]}
+    (login := folder / "home" / ".cache" / "huggingface").mkdir(parents=True)
+    (login / "token").write_text(HF_TOKEN)
     worker = {"resources": {"CPU": 3, "GPU": 1}, "max_workers": 2}
     launched = {"max_workers": 2, "available_node_types": {"gpu": worker}}
     (folder / "home" / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(launched))
@@ -61,7 +66,11 @@ def grown(nodes, reference, tiny, tmp_path_factory):
         seen.waiting = nodes.reservations()
         shutil.rmtree(model)  # From here on, only the store has it.
         first = nodes.add(cpus=3, gpus=1)
+        broken = nodes.add(cpus=3, gpus=1, broken=True)
+        wait_for(lambda: "cannot use the GPU" in driver.output, "the broken node fails", driver)
+        wait_for(lambda: count_trials(seen.out, "complete") >= 4, "the other node works", driver)
         gate.wait_for_worker(driver)
+        nodes.kill(broken)
         seen.placed = [bundle for state, bundle in nodes.reservations() if state == "CREATED"]
         workers = trial_workers(nodes.process.family())
         seen.tokens = {worker.environ().get("HF_TOKEN") for worker in workers}
@@ -69,6 +78,7 @@ def grown(nodes, reference, tiny, tmp_path_factory):
         nodes.kill(first)
         nodes.add(cpus=3, gpus=1)
         assert driver.wait() == 0, driver.output
+    seen.output, seen.tasks = driver.output, nodes.task_names()
     return seen
 
 
@@ -82,6 +92,16 @@ def test_two_trials_share_a_gpu(grown):
 
 def test_a_lost_node_loses_nothing_and_local_models_come_through_the_store(grown, reference):
     reference.assert_same(grown.out)
+
+
+def test_a_node_whose_gpu_is_unusable_trains_nothing_and_fails_no_trial(grown):
+    assert re.search(r"will be tried again. torch cannot use the GPU of \S+: ", grown.output)
+    assert count_trials(grown.out, "failed") == 0
+
+
+def test_the_dashboard_names_each_trial(grown):
+    assert "train films tiny-bert n=16 seed=1 learning_rate=0.003" in grown.tasks
+    assert "score films tiny-bert n=64 seed=0" in grown.tasks
 
 
 def test_the_drivers_hub_token_reaches_workers(grown):
@@ -130,6 +150,8 @@ def jobs(nodes, grown, reference, s3_server, tmp_path_factory):
     s3_server.waiting = 0
     env = nodes.env | s3_server.variables | {"HF_TOKEN": HF_TOKEN}
     command = [*COMMAND, "submit", *study, "--address", nodes.dashboard]
+    (folder / "mine.py").write_text("import oodsweep")
+    command += ["--set", f"plugins=[{folder / 'mine.py'}]"]
     command += [f"--env={name}" for name in s3_server.variables]
     command += ["--mlflow", f"http://lab:{PASSWORD}@127.0.0.1:{free_port()}"]
     with Started(command, env, folder / "2.log") as job:
@@ -151,6 +173,7 @@ def test_a_stopped_job_resumes_from_the_store_alone(jobs, reference, s3_server):
 
 def test_submit_sends_the_files_and_follows_the_log(jobs):
     assert "working_dir_files" in Manifest.load(jobs.out).study["data"]["films"]["train"][0]
+    assert "working_dir_files" in Manifest.load(jobs.out).study["plugins"][0]
     assert re.search(r"^Submitted: raysubmit_", jobs.log, re.MULTILINE)
     assert jobs.log.count("Starting Ray") == 1
     assert "MLflow is not up to date" in jobs.log
@@ -193,3 +216,22 @@ def test_submit_detaches_and_needs_the_token(nodes, reference, tmp_path):
     assert refused.output.startswith("Error: Cannot submit to")
     assert re.search(r"Stop it with: ray job stop --address \S+ raysubmit_", detached.output)
     assert not (tmp_path / "run" / "report.html").exists()
+
+
+@pytest.mark.usefixtures("grown")
+def test_check_goes_node_by_node_and_says_what_to_change(nodes, tmp_path):
+    added = [nodes.add(cpus=1, gpus=1), nodes.add(cpus=1, gpus=1, broken=True)]
+    command = [*COMMAND, "check", "--address", nodes.address, "--store", tmp_path / "store"]
+    with Started(command, nodes.env, tmp_path / "log") as check:
+        assert check.wait() == 1, check.output
+    for node in added:
+        nodes.kill(node)
+    lines = Counter(tuple(line.strip().split(": ")[:2]) for line in check.output.splitlines())
+    assert sum(line[0].startswith("Node ") for line in lines) == 3, check.output
+    assert lines["ok", "versions"] == lines["ok", "store"] == lines["skipped", "hub"] == 3
+    for precision in ("fp32", "bf16", "fp16"):
+        assert lines["ok", f"{precision} step (GPU 0)"] == 2, check.output
+    assert "ok: collective: the sum over 2 of them is right" in check.output
+    assert re.search(r"FAILED: GPU \(GPU 0\): .* set `resources: \{gpu: 0\}`", check.output)
+    assert check.output.endswith("1 check failed.\n")
+    assert not [file for file in (tmp_path / "store").rglob("*") if file.is_file()]

@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from oodsweep.core.store import Store
+from oodsweep.core.training import sharded
 from oodsweep.core.training.engine import Engine
-from oodsweep.sweeps import api
-from oodsweep.sweeps.cluster import worker
-from support.studies import Inline, detection_study, efficiency_study, table
+from oodsweep.sweeps.cluster import devices, ranks, worker
+from oodsweep.sweeps.cluster.faults import UnusableGpuError
+from support.studies import Inline, detection_study, efficiency_study
 
 pytestmark = pytest.mark.slow
 
@@ -37,18 +38,50 @@ def test_memory_and_disk_stay_flat_over_many_trials(tiny, tmp_path, monkeypatch,
     assert found == [(0, 0)] + [(0, 1)] * 11
 
 
-def test_a_trial_that_runs_out_of_memory_fails_alone(tiny, tmp_path, monkeypatch):
-    step = Engine.step
+def test_a_warm_rank_keeps_no_tensor_of_an_earlier_trial(tiny, tmp_path, monkeypatch):
+    inline, weights = Inline(), []
+    inline.run(efficiency_study(tmp_path, tiny(), sizes=[16]), tmp_path / "out")
 
-    def greedy(engine, rows, seeds, learning_rate):
-        if len(seeds) > 8:
-            torch.empty(2**58, dtype=torch.uint8)
-        return step(engine, rows, seeds, learning_rate)
+    class InACycle(Engine):
+        """As DeepSpeed's engine and its hooks are."""
 
-    monkeypatch.setattr(Engine, "step", greedy)
-    study = efficiency_study(
-        tmp_path, tiny(), sizes=[16], search={"space": {"batch_size": [16, 8]}}
-    )
-    assert Inline().run(study, tmp_path / "out").complete
-    assert table(tmp_path / "out", "trials")["state"].tolist() == ["failed", "complete"]
-    assert "allocate" in api.status(tmp_path / "out")["error"].item()
+        def start(self, *arguments):
+            super().start(*arguments)
+            self.cycle = self
+            weights.extend(map(weakref.ref, self.network.parameters()))
+
+    monkeypatch.setattr(sharded, "ShardedEngine", InACycle)
+    gc.disable()
+    try:
+        ranks.Rank().train(inline.trainings[0], str(tmp_path / "out" / "store"))
+        assert weights
+        assert not any(weight() is not None for weight in weights)
+    finally:
+        gc.enable()
+
+
+def test_ranks_see_the_gpus_of_their_trial_on_their_node():
+    places = [("a", ["3"]), ("b", ["0"]), ("a", ["1"]), ("c", [])]
+    assert ranks.visible_gpus(places) == [(["1", "3"], 1), (["0"], 0), (["1", "3"], 0), ([], 0)]
+
+
+@pytest.mark.parametrize(
+    ("cuda", "drivers", "advice"),
+    [
+        (None, [], "is built for CPUs alone. Install a CUDA build."),
+        ("13.0", ["535.104.05"], "needs driver 580 or newer, and the node has 535.104.05."),
+        ("13.0", [], "`nvidia-smi` finds no GPU"),
+        ("12.8", ["535.104.05"], "Check that torch for CUDA 12.8 supports this GPU"),
+    ],
+)
+def test_a_gpu_that_torch_cannot_use_is_an_error(monkeypatch, cuda, drivers, advice):
+    def refuse(*arguments, **options):
+        raise RuntimeError("CUDA did not start.")
+
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setattr(torch, "ones", refuse)
+    monkeypatch.setattr(devices, "ask_nvidia", lambda field: drivers)
+    assert devices.device_for(0) == torch.device("cpu")
+    with pytest.raises(UnusableGpuError, match="gpu: 0") as error:
+        devices.device_for(1)
+    assert advice in str(error.value)

@@ -1,0 +1,128 @@
+"""Where each job runs, and what is done about a fault that is not the job's own."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+from oodsweep.core.errors import OodsweepError
+from oodsweep.core.store import StoreError
+from oodsweep.sweeps.cluster.capacity import Capacity, live_nodes
+from oodsweep.sweeps.cluster.faults import NoMemoryError, UnusableGpuError, WorkerDiedError
+from oodsweep.sweeps.cluster.gpu_sharing import settled, width_of
+from oodsweep.sweeps.cluster.node_watch import GrowthWatch, NodeHealth
+from oodsweep.sweeps.cluster.ray_internals import NODE_LABEL
+from oodsweep.sweeps.scheduling.job_queue import JobQueue
+from oodsweep.sweeps.scheduling.jobs import Job, TrainJob
+
+PAUSES = (5.0, 30.0)
+"""Seconds without new jobs, after a job's first fault and its later ones, for an outage to pass."""
+_TOO_LARGE = "Lower `batch_size` or `max_length`, shard the model, or give it a larger device."
+
+
+@dataclass(frozen=True)
+class Placed:
+    job: Job
+    name: str
+    request: dict[str, Any]
+    """The arguments of its placement group."""
+
+
+class Dispatcher:
+    def __init__(self, sweep: JobQueue, capacity: Capacity) -> None:
+        self.sweep = sweep
+        cells = {n: run.cell for n, run in enumerate(sweep.runs) if not run.outcome}
+        width = sum(map(width_of, cells.values()))
+        self._resources = {n: settled(cell, capacity, width) for n, cell in cells.items()}
+        self._requests = {(self._resources[n], cell.engine.workers) for n, cell in cells.items()}
+        for resources, ranks in self._requests:
+            resources.check_ranks(ranks)
+        self.slots = max(capacity.slots(r.cpu, r.gpu or 0, ranks) for r, ranks in self._requests)
+        self._health, self._growth = NodeHealth(), GrowthWatch()
+        self._out: dict[str, Job] = {}
+        self._faults: Counter[str] = Counter()
+        """By job, since the last job that ran."""
+        self._paused_until, self._patient = 0.0, True
+
+    @property
+    def is_paused(self) -> bool:
+        return time.monotonic() < self._paused_until
+
+    def next(self) -> Placed | None:
+        if (job := self.sweep.next_job()) is None:
+            return None
+        number = self.sweep.running[job.key].cells[0]
+        job = self._out[job.key] = replace(job, resources=self._resources[number])
+        bundles = [{"CPU": job.resources.cpu, "GPU": job.resources.gpu}] * _ranks(job)
+        sharded = isinstance(job, TrainJob) and job.engine.type == "deepspeed"
+        # The trainable of a sharded trial only directs the ranks.
+        request: dict[str, Any] = {"bundles": [{}, *bundles] if sharded else bundles}
+        if (avoided := self._health.avoided()) and self._fits_elsewhere(job):
+            selector = {NODE_LABEL: f"!in({','.join(avoided)})"}
+            request["bundle_label_selector"] = [selector] * len(bundles)
+        return Placed(job, self._name(job, number), request)
+
+    def ran(self, key: str, node: str, failure: str | None) -> None:
+        del self._out[key]
+        self._health.worked(node)
+        self._faults.clear()
+        self._patient = True
+        self.sweep.finish(key, failure)
+
+    def fault(self, key: str, node: str, error: OodsweepError) -> None:
+        """Has the job run again, or given up. Raises if no job could run."""
+        job = self._out.pop(key)
+        if isinstance(error, WorkerDiedError):
+            self.sweep.crash(key, str(error))
+        elif isinstance(error, NoMemoryError):
+            self._out_of_memory(job, error)
+        else:
+            self._node_fault(job, node, error)
+
+    def watch_growth(self, waiting: int) -> None:
+        def places(capacity: Capacity) -> int:
+            return max(capacity.places(r.cpu, r.gpu or 0) // n for r, n in self._requests)
+
+        up = places(Capacity.of_nodes(live_nodes()))
+        if warning := self._growth.warning(waiting, up, self.slots):
+            self.sweep.on_warning(warning)
+
+    def _out_of_memory(self, job: Job, error: NoMemoryError) -> None:
+        advice = "It now gets a whole GPU." if job.resources.shares_gpu else _TOO_LARGE
+        if job.resources.shares_gpu:
+            for number in self.sweep.running[job.key].cells:
+                self._resources[number] = job.resources.with_gpu(1)
+        self.sweep.crash(job.key, f"{str(error).rstrip('.')}. {advice}", died=False)
+
+    def _node_fault(self, job: Job, node: str, error: OodsweepError) -> None:
+        lasting = isinstance(error, UnusableGpuError)
+        self._health.failed(node, lasting=lasting)
+        elsewhere = node in self._health.avoided() and self._fits_elsewhere(job)
+        if lasting and not elsewhere:
+            raise error
+        self._faults[job.key] += 1
+        self.sweep.crash(job.key, str(error), died=False)
+        if job.key not in self.sweep.running:
+            if isinstance(error, StoreError) and self._faults[job.key] > len(PAUSES):
+                raise error  # Nothing was stored all the while, so training on would be in vain.
+            self._patient = False
+        elif self._patient and not elsewhere:
+            pause = PAUSES[min(self._faults[job.key], len(PAUSES)) - 1]
+            self._paused_until = max(self._paused_until, time.monotonic() + pause)
+
+    def _fits_elsewhere(self, job: Job) -> bool:
+        avoided, asked = self._health.avoided(), job.resources
+        others = Capacity.of_nodes([n for n in live_nodes() if n["NodeID"] not in avoided])
+        return others.places(asked.cpu, asked.gpu or 0) >= _ranks(job)
+
+    def _name(self, job: Job, number: int) -> str:
+        cell = self.sweep.runs[number].record()
+        if not isinstance(job, TrainJob):
+            return f"score {cell.title}"
+        params = next((trial.params for trial in cell.trials if trial.key == job.trial.key), {})
+        shown = (f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in params.items())
+        return " ".join(["train", cell.title, *shown])
+
+
+def _ranks(job: Job) -> int:
+    return job.engine.workers if isinstance(job, TrainJob) else 1

@@ -1,0 +1,78 @@
+"""Errors that say nothing of a trial's settings, and so must never choose among trials."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from oodsweep.core.errors import OodsweepError, UnreachableError
+from oodsweep.core.plugins import describe
+from oodsweep.core.store import StoreError
+from oodsweep.sweeps.credentials import redacted
+
+
+class NodeError(OodsweepError):
+    """A node, or its way to the hub, failed a job. The job is run again."""
+
+
+class WorkerDiedError(NodeError):
+    """A process that the job needs is gone."""
+
+
+class NoMemoryError(NodeError):
+    """The job did not fit, beside whatever else ran there."""
+
+
+class DeviceError(NodeError):
+    """CUDA failed, and stays broken in this process."""
+
+
+class UnusableGpuError(NodeError):
+    """Ray gave the job a GPU that torch cannot use."""
+
+
+_LONGEST = 500
+_NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory|ALLOC_FAILED")
+_DEVICE = re.compile(r"CUDA (driver )?error|HIP error|CUBLAS_STATUS|CUDNN_STATUS|cuDNN|NCCL")
+_LOST_PEER = re.compile(r"[Gg]loo.*(Connection|Timed out)|Connection (closed|reset) by peer")
+# By name, since the driver reads this module too. A damaged download gives a SafetensorError.
+_OF_THE_NODE = {"OSError", "ImportError", "HTTPError", "SafetensorError", "DistError"}
+
+
+@contextlib.contextmanager
+def node_errors() -> Iterator[None]:
+    """Raises a `NodeError` for what another try or another node might not meet.
+
+    In doubt an error is the node's: that can cost a cell its result, but never picks a winner.
+    """
+    try:
+        yield
+    except (NodeError, StoreError):
+        raise
+    except Exception as error:
+        for cause in _chain(error):
+            if kind := _kind_of(cause):
+                raise kind(" ".join(redacted(describe(error)).split())[:_LONGEST]) from error
+        raise
+
+
+def _kind_of(error: BaseException) -> type[OodsweepError] | None:
+    text = str(error) if isinstance(error, RuntimeError) else ""
+    names = {kind.__name__ for kind in type(error).__mro__}
+    if isinstance(error, StoreError):
+        return StoreError
+    if names & {"MemoryError", "OutOfMemoryError"} or _NO_MEMORY.search(text):
+        return NoMemoryError
+    if "AcceleratorError" in names or _DEVICE.search(text):
+        return DeviceError
+    if isinstance(error, UnreachableError) or names & _OF_THE_NODE or _LOST_PEER.search(text):
+        return NodeError
+    return None
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """Libraries wrap the errors that they meet."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
