@@ -167,11 +167,20 @@ def plan(
 
 
 @app.command()
-def status(folder: Folder) -> None:
+def status(
+    folder: Folder,
+    traceback: Annotated[
+        bool, typer.Option("--traceback", help="Show the tracebacks of failed trials.")
+    ] = False,
+) -> None:
     """Show progress and failures, also during a run."""
+    from oodsweep.sweeps import api
     from oodsweep.sweeps.cli.summaries import show_status
 
     show_status(folder)
+    for cell in api.status(folder).to_dict("records") if traceback else []:
+        if cell["traceback"]:
+            say("\n{id} {model} {method} n={size} seed={seed}\n{traceback}".format(**cell))
 
 
 @app.command()
@@ -186,7 +195,7 @@ def report(folder: Folder) -> None:
 @app.command()
 def clean(
     folder: Folder,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only name what would go.")] = False,
 ) -> None:
     """Free stored work that the current study does not use."""
     from rich.filesize import decimal
@@ -194,6 +203,8 @@ def clean(
     from oodsweep.sweeps import api
 
     freed = api.clean(folder, dry_run=dry_run)
+    if dry_run and len(freed):
+        say("\n".join(freed["file"]))
     size = decimal(int(freed["bytes"].sum()))
     say(f"{'Would free' if dry_run else 'Freed'} {size} in {counted(len(freed), 'file')}.")
 
