@@ -129,8 +129,6 @@ class DataSpec(Schema):
             self.quote.isspace() or self.quote in (self.delimiter, "\\")
         ):
             raise ValueError("`quote` cannot be a space, a backslash or the delimiter")
-        if self.delimiter in ("\n", "\r", self.quote or '"'):
-            raise ValueError("`delimiter` cannot be a line end or the quote")
         return self
 
     @classmethod

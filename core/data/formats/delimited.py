@@ -106,7 +106,7 @@ def _delimiter(text: str, usual: str, spec: DataSpec, diagnostics: Diagnostics) 
                 f"split at {best!r}, though {rivals[0]!r} fits too; `delimiter` sets it."
             )
         return best
-    rows = samples.get(usual)
+    rows = samples.get(usual, [])
     if rows and all(len(row) > 1 and (is_number(row[0]) or is_number(row[-1])) for row in rows):
         return usual
     diagnostics.note("one column; `delimiter` splits it.")
