@@ -10,6 +10,7 @@ from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
 from oodsweep.core.fast_paths.vocabulary import logits_at
+from oodsweep.core.methods.prompt.likelihood import in_parts
 from oodsweep.core.model_config import ModelConfig, OutputSpec
 from oodsweep.core.models import load_model, load_tokenizer, model_kind
 from oodsweep.core.networks.base import Network, Outputs
@@ -22,6 +23,7 @@ class CausalLMNetwork(Network):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         self.model = load_model(AutoModelForCausalLM, config.model, new_head=False)
+        self.pad_id: int = self.tokenizer.pad_token_id or 0
 
     @classmethod
     def check(cls, config: ModelConfig) -> None:
@@ -53,20 +55,20 @@ class CausalLMNetwork(Network):
         return np.maximum(lengths_of(rows) - 1, 1)
 
     def row_losses(self, batch: Batch) -> torch.Tensor:
+        if self.training:
+            return self._losses(batch)
         count = max(1, DECODED_AT_ONCE[batch.ids.device.type] // batch.ids.shape[1])
-        count = len(batch.ids) if self.training else count
-        parts = zip(batch.ids.split(count), batch.mask.split(count), strict=True)
-        return torch.cat([self._losses(ids, mask) for ids, mask in parts])
+        return torch.cat([self._losses(part) for part in in_parts(batch, count, self.pad_id)])
 
-    def _losses(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        where = functional.pad(mask[:, 1:], (0, 1))
-        logits = logits_at(self.model, {"input_ids": ids, "attention_mask": mask.long()}, where)
-        losses = functional.cross_entropy(logits.float(), ids.roll(-1, 1)[where], reduction="none")
-        return losses.new_zeros(where.shape).masked_scatter(where, losses).sum(1)
+    def _losses(self, batch: Batch) -> torch.Tensor:
+        where = functional.pad(batch.host_mask[:, 1:], (0, 1))
+        logits = logits_at(self.model, batch.inputs(), where).float()
+        following = batch.pick(batch.ids.roll(-1, 1), where)
+        losses = functional.cross_entropy(logits, following, reduction="none")
+        return batch.spread(losses, where).sum(1)
 
     def output_log_perplexity(self, batch: Batch, spec: OutputSpec) -> Outputs:
-        losses = self.row_losses(batch)
-        return {"log_perplexity": losses / losses.new_tensor(self.units(batch.rows))}
+        return {"log_perplexity": self.row_losses(batch) / batch.send(self.units(batch.rows))}
 
     def output_features(self, batch: Batch, spec: OutputSpec) -> Outputs:
         return {"features": batch.mean(self.model.base_model(**batch.inputs()).last_hidden_state)}

@@ -61,7 +61,7 @@ class FinetuneNetwork(Classifier):
         return np.concatenate(rows["input_ids"])
 
     def logits(self, batch: Batch) -> torch.Tensor:
-        with self.packed(batch, batch.at(torch.zeros_like(batch.ids[:, 0]))):
+        with self.packed(batch, batch.at(0)):
             return self.model(**batch.inputs()).logits
 
     def logits_and_features(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
@@ -73,7 +73,7 @@ class FinetuneNetwork(Classifier):
             return logits, seen[0]
         # A decoder's layer sees every token, and the model keeps the last that is not padding.
         last = ((batch.ids != self.tokenizer.pad_token_id).cumsum(1)).argmax(1)
-        return logits, seen[0][batch.at(last)]
+        return logits, batch.pick(seen[0], batch.at(last))
 
     def output_logits(self, batch: Batch, spec: OutputSpec) -> Outputs:
         logits, features = self.logits_and_features(batch)

@@ -20,7 +20,7 @@ def pool(hidden: torch.Tensor, batch: Batch, mode: str) -> torch.Tensor:
         case "cls":
             return hidden[:, 0].float()
         case "lasttoken":
-            return hidden[batch.at(lengths - 1)].float()
+            return batch.pick(hidden, batch.at(batch.host_mask.sum(1) - 1)).float()
         case "max":
             return hidden.float().masked_fill(~mask, -torch.inf).amax(1)
         case "mean_sqrt_len_tokens":
@@ -53,8 +53,7 @@ class FrozenNetwork(Network):
         write_pooling(folder, "+".join(self.modes), bool(self.options.normalise), self.hidden_size)
 
     def features(self, batch: Batch) -> torch.Tensor:
-        first = batch.at(torch.zeros_like(batch.ids[:, 0])) if self.modes == ["cls"] else None
-        with self.packed(batch, first):
+        with self.packed(batch, batch.at(0) if self.modes == ["cls"] else None):
             hidden = self.model(**batch.inputs()).last_hidden_state
         features = torch.cat([pool(hidden, batch, mode) for mode in self.modes], dim=1)
         return torch.nn.functional.normalize(features) if self.options.normalise else features

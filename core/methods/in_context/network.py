@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from oodsweep.core.batches import Batch
-from oodsweep.core.columns import Columns, ragged, take
+from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
-from oodsweep.core.methods.prompt.likelihood import inserted, left_to_right, logits_from
+from oodsweep.core.methods.prompt.likelihood import in_parts, inserted, left_to_right, logits_from
 from oodsweep.core.methods.prompt.network import PromptNetwork
 from oodsweep.core.methods.prompt.templates import special_tokens, tokens_within
 from oodsweep.core.methods.prompt.words import Word
@@ -74,17 +74,14 @@ class InContextNetwork(PromptNetwork):
     def logits(self, batch: Batch) -> torch.Tensor:
         assert self.prefix, "`fit` gives it its examples."
         if self._cache is None:
-            prefix = batch.ids.new_tensor([self.prefix])
+            prefix = batch.send([self.prefix])
             self._cache = self.model.base_model(prefix, use_cache=True).get("cache")
             if self._cache is None:
                 raise InputError(f"'{self.config.model.source}' keeps no keys and values to share.")
-        device, found = batch.ids.device, []
-        count = max(1, CACHED_TOKENS[device.type] // (len(self.prefix) + batch.ids.shape[1]))
-        for start in range(0, len(batch.ids), count):
-            rows = range(start, min(start + count, len(batch.ids)))
-            part = Batch.of(take(batch.rows, rows), [], self.pad_id, device)
-            found.append(left_to_right(self.words, partial(self._logits_after, part)))
-        return torch.cat(found)
+        length = len(self.prefix) + batch.ids.shape[1]
+        count = max(1, CACHED_TOKENS[batch.ids.device.type] // length)
+        parts = (partial(self._logits_after, part) for part in in_parts(batch, count, self.pad_id))
+        return torch.cat([left_to_right(self.words, logits_after) for logits_after in parts])
 
     def _logits_after(self, batch: Batch, tokens: Word) -> torch.Tensor:
         longer, where = inserted(batch, tokens, self.pad_id)

@@ -52,7 +52,6 @@ class LoraNetwork(FinetuneNetwork):
         if not config.model.trained:
             # It changes `model` in place. As a child module, it would name every weight twice.
             vars(self)["adapted"] = self._adapt()
-            self.allow_fast = False  # Their matrix products would skip the adapters.
 
     def _adapt(self) -> Any:
         import peft  # It takes seconds, and an export has no need of it.

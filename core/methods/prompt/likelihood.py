@@ -1,6 +1,6 @@
 """The log-likelihoods of label words of any length, as [rows, words]."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,9 +45,15 @@ def inserted(batch: Batch, tokens: Word, pad_id: int) -> tuple[Batch, Tensor]:
     rows = zip(batch.rows["input_ids"], batch.rows["position"], strict=True)
     ids = ragged(np.insert(row, position + 1, tokens) for row, position in rows)
     longer = Batch.of({"input_ids": ids}, batch.seeds, pad_id, batch.ids.device)
-    places = torch.arange(longer.ids.shape[1], device=batch.ids.device)
-    offsets = places - batch.tensor("position")[:, None]
+    offsets = torch.arange(longer.ids.shape[1]) - torch.tensor(batch.rows["position"])[:, None]
     return longer, (offsets >= 0) & (offsets <= len(tokens))
+
+
+def in_parts(batch: Batch, count: int, pad_id: int) -> Iterator[Batch]:
+    """The batch, so many rows at a time."""
+    for start in range(0, len(batch.ids), count):
+        rows = {name: values[start : start + count] for name, values in batch.rows.items()}
+        yield Batch.of(rows, batch.seeds[start : start + count], pad_id, batch.ids.device)
 
 
 def logits_from(model: Any, inputs: dict[str, Any], where: Tensor) -> Tensor:
@@ -56,4 +62,4 @@ def logits_from(model: Any, inputs: dict[str, Any], where: Tensor) -> Tensor:
 
 
 def _own(log_p: Tensor, word: Word) -> Tensor:
-    return log_p[:, list(range(len(word))), list(word)]
+    return torch.stack([log_p[:, place, token] for place, token in enumerate(word)], dim=1)

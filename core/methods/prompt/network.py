@@ -133,18 +133,19 @@ class PromptNetwork(Classifier):
         logits = self.model(
             encoder_outputs=encoded,
             attention_mask=batch.mask.long(),
-            decoder_input_ids=batch.ids.new_tensor([[*opening, *stem]] * len(batch.ids)),
+            decoder_input_ids=batch.send([[*opening, *stem]] * len(batch.ids)),
             use_cache=False,
         ).logits
         return logits[:, len(self.mask) :]
 
     def _word_logits(self, batch: Batch, tokens: list[int]) -> torch.Tensor:
-        where = batch.at(batch.tensor("position"))
+        where = batch.at(torch.tensor(batch.rows["position"]))
+        words = batch.send(tokens)
         if not self.fast:
-            return logits_at(self.model, batch.inputs(), where)[:, tokens]
+            return logits_at(self.model, batch.inputs(), where).index_select(1, words)
         with self.packed(batch, where):
-            hidden = self.model.base_model(**batch.inputs()).last_hidden_state[where]
-        head, words = backbone_of(self.model).head(hidden), batch.ids.new_tensor(tokens)
+            hidden = self.model.base_model(**batch.inputs()).last_hidden_state
+        head = backbone_of(self.model).head(batch.pick(hidden, where))
         table = self.model.get_input_embeddings()
         weight = table(words) if head.weight is table.weight else head.weight[words]
         return torch.nn.functional.linear(head.hidden, weight, head.bias[words])  # type: ignore[index]
