@@ -1,17 +1,21 @@
 name: quickstart
-description: How many labelled sentences does BERT-Tiny need, and does it carry over to IMDb?
+description: Which method needs the fewest labelled sentences, and does it carry over to IMDb?
 kind: efficiency
 task: classification
 data:
   # Rotten Tomatoes sentences (Pang and Lee 2005) and IMDb reviews (Maas et al. 2011).
   # For your own files: {train: train.csv, test: test.csv}
-  sentences: demo-sentences
-  imdb: {source: demo-imdb, limit: 500}
+  sentences: {source: demo-sentences, limit: 1000}
+  imdb: {source: demo-imdb, limit: 300}
 id: [sentences]
 ood: [imdb]
 models:
   - {name: google/bert_uncased_L-2_H-128_A-2, label: BERT-Tiny}
-sizes: [32, 128, 512, 2048]
+methods:
+  - finetune
+  - linear_probe
+  - {name: lp_ft, train: {learning_rate: 3.0e-4}}
+sizes: [64, 256, 1024]
 seeds: [0, 1, 2]
 train: {epochs: 2, min_steps: 40, batch_size: 16, max_length: 128}
 search:
