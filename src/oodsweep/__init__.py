@@ -8,16 +8,44 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
 
+_FOR_PLUGINS = {
+    "Batch": "core.batches",
+    "Classifier": "core.networks.classifier",
+    "Detector": "core.detectors",
+    "Finetune": "core.methods.finetune",
+    "FinetuneNetwork": "core.methods.finetune.network",
+    "Method": "core.methods",
+    "Network": "core.networks.base",
+    "Scorer": "core.detectors",
+    "load_model": "core.models",
+    "register_detector": "core.detectors",
+    "register_method": "core.methods",
+}
+
 if TYPE_CHECKING:
+    from oodsweep.core.batches import Batch as Batch
+    from oodsweep.core.detectors import Detector as Detector
+    from oodsweep.core.detectors import Scorer as Scorer
+    from oodsweep.core.detectors import register_detector as register_detector
+    from oodsweep.core.methods import Method as Method
+    from oodsweep.core.methods import register_method as register_method
+    from oodsweep.core.methods.finetune import Finetune as Finetune
+    from oodsweep.core.methods.finetune.network import FinetuneNetwork as FinetuneNetwork
+    from oodsweep.core.models import load_model as load_model
+    from oodsweep.core.networks.base import Network as Network
+    from oodsweep.core.networks.classifier import Classifier as Classifier
     from oodsweep.sweeps.api import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> Any:
-        if name not in ("core", "sweeps", "analysis", "testing") and name[0] != "_":
+        if name in _FOR_PLUGINS:
+            return getattr(importlib.import_module(f"oodsweep.{_FOR_PLUGINS[name]}"), name)
+        if name not in ("core", "sweeps", "analysis", "testing") and not name.startswith("_"):
             api = importlib.import_module("oodsweep.sweeps.api")
             if name in api.__all__:
                 return getattr(api, name)
         raise AttributeError(f"module 'oodsweep' has no attribute '{name}'")
 
     def __dir__() -> list[str]:
-        return ["__version__", *importlib.import_module("oodsweep.sweeps.api").__all__]
+        api = importlib.import_module("oodsweep.sweeps.api")
+        return ["__version__", *api.__all__, *_FOR_PLUGINS]

@@ -1,83 +1,13 @@
-"""One contract that every detector keeps, and values worked out by hand."""
-
-import functools
+"""Scores worked out by hand. tests/testing runs the contract that every detector keeps."""
 
 import numpy as np
 import pytest
 
 from oodsweep.core.columns import ragged
-from oodsweep.core.detectors import DETECTORS
-from oodsweep.core.detectors.base import variants_of
 from oodsweep.core.detectors.confidence import Energy, Entropy, MaxLogit, MaxSoftmax
 from oodsweep.core.detectors.mahalanobis import Mahalanobis, RelativeMahalanobis
 from oodsweep.core.detectors.neighbours import Cosine, Neighbour
 from oodsweep.core.detectors.text import Length, Unigram
-from oodsweep.core.methods import METHODS
-from oodsweep.core.methods.diffusion.settings import DiffusionSettings
-from oodsweep.core.metrics.detection import auroc
-from oodsweep.core.scoring import text_columns
-from support.networks import config_for, engine_for, examples_of, fitted, outputs_of
-from support.texts import WEATHER, prose, reviews
-
-TRAIN, TEST = examples_of(reviews(200, 0)), examples_of(reviews(30, 1))
-OOD = examples_of([{"text": f"{row['text']} rain wind snow"} for row in prose(30, 2, WEATHER)])
-
-
-@pytest.fixture(scope="module")
-def engines(tiny):
-    @functools.cache
-    def engine(method, pretrained):
-        config = config_for(method, tiny(initializer_range=0.1))
-        if pretrained or not METHODS[method].trains:
-            return engine_for(config)
-        return fitted(config, TRAIN, 100)[0]
-
-    return engine
-
-
-@pytest.fixture(params=DETECTORS)
-def score(request, engines):
-    """`score(examples, reference)` of one detector, fitted on the reference alone."""
-    detector = DETECTORS[request.param]
-    method = detector.method and METHODS[detector.method]
-    [variant] = variants_of(request.param, method, {"diffusion": DiffusionSettings(t=[300])}, {})
-
-    def outputs(scorer, examples, budget):
-        if scorer.spec is None:
-            return text_columns(examples)
-        engine = engines(detector.method, scorer.pretrained)
-        return text_columns(examples) | outputs_of(engine, scorer.spec, examples, budget)
-
-    def score(examples, reference=TRAIN, budget=None):
-        total = 0
-        for scorer, weight in variant.terms:
-            fitted = scorer.fit(outputs(scorer, reference, None)) if scorer.reference else {}
-            total += weight * scorer.score(fitted, outputs(scorer, examples, budget))
-        return total
-
-    return score
-
-
-class TestContract:
-    def test_higher_means_ood(self, score):
-        assert auroc(score(TEST), score(OOD)) > 70
-
-    def test_batch_size_order_and_padding_change_nothing(self, score):
-        together = score(TEST)
-        close = pytest.approx(together, abs=0.01 * together.std())
-        assert score(TEST, budget=1) == close
-        assert score(TEST.take(reversed(range(30))))[::-1] == close
-
-    def test_other_scored_texts_change_nothing(self, score):
-        """So it is fitted on ID data alone."""
-        mixed = examples_of([{"text": text} for text in OOD.text + TEST.text])
-        assert score(mixed)[30:] == pytest.approx(score(TEST), abs=0.01 * score(TEST).std())
-
-    @pytest.mark.parametrize("rows", [[0, 199], [0, 1, 2, 3, 4, 195, 196, 197, 198, 199]])
-    def test_fewer_examples_than_dimensions(self, score, rows):
-        inside, outside = (score(examples, TRAIN.take(rows)) for examples in (TEST, OOD))
-        assert np.isfinite([inside, outside]).all()
-        assert len(rows) < 10 or auroc(inside, outside) > 60
 
 
 @pytest.mark.parametrize(
@@ -137,3 +67,12 @@ def test_mahalanobis_matches_the_equations_when_examples_abound():
     assert found(RelativeMahalanobis()) == pytest.approx(
         nearest - overall, abs=0.02 * nearest.max()
     )
+
+
+def test_the_pseudo_inverse_ignores_directions_in_which_id_does_not_vary():
+    reference, point = (
+        {"features": np.array([[2.0, 0], [-2, 0]])},
+        {"features": np.array([[4.0, 9]])},
+    )
+    scorer = Mahalanobis(pseudo_inverse=True)
+    assert scorer.score(scorer.fit(reference), point) == pytest.approx([4**2 / 4])

@@ -1,0 +1,129 @@
+"""The registry, and what a user adds to it."""
+
+import subprocess
+import sys
+
+import pytest
+
+from oodsweep.core import plugins
+from oodsweep.core.errors import InputError
+from oodsweep.core.methods import METHODS
+from oodsweep.sweeps import api
+from support.studies import Inline, detection_study, efficiency_study, table
+
+METHOD = """import oodsweep
+
+class Scaled(oodsweep.FinetuneNetwork):
+    def loss(self, batch):
+        return super().loss(batch) * self.options.factor
+
+@oodsweep.register_method
+class Mine(oodsweep.Finetune):
+    name, network = "mine", Scaled
+    factor: float = 1
+"""
+DETECTOR = """import numpy, oodsweep
+
+@oodsweep.register_detector("letters")
+class Letters(oodsweep.Scorer):
+    letter: str = "a"
+
+    def score(self, fitted, outputs):
+        return numpy.array([text.count(self.letter) for text in outputs["text"]], float)
+"""
+
+
+@pytest.fixture(autouse=True)
+def no_plugins_left(monkeypatch):
+    monkeypatch.setattr(plugins, "_loaded", {})
+
+
+@pytest.fixture
+def study(tiny, tmp_path):
+    (tmp_path / "mine.py").write_text(METHOD)
+    keys = {"plugins": "mine.py", "methods": ["finetune", "mine"], "sizes": [16], "search": {}}
+    return efficiency_study(tmp_path, tiny(), **keys)
+
+
+@pytest.mark.slow
+def test_the_package_and_its_registries_import_no_torch():
+    code = """import sys, oodsweep
+assert "pandas" not in sys.modules and oodsweep.__version__
+from oodsweep.sweeps.config.json_schema import study_schema
+assert "learning_rate" in str(study_schema()) and oodsweep.run and oodsweep.Scorer
+assert not {"torch", "transformers", "ray"} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_edit_runs_the_plugins_own_cells_again_and_no_others(study, tmp_path):
+    Inline().run(study, tmp_path / "run")
+    first, second = table(tmp_path / "run", "trials")["dev_score"]
+    assert first == second  # With a factor of 1 it is plain fine-tuning.
+    (unchanged := Inline()).run(study, tmp_path / "run")
+    assert unchanged.jobs == []
+    (tmp_path / "mine.py").write_text(METHOD.replace("* self", "/ self"))
+    (edited := Inline()).run(study, tmp_path / "run")
+    assert [job.trial.config.method for job in edited.trainings] == ["mine"]
+
+
+def test_an_export_refuses_a_missing_or_edited_plugin(study, tmp_path):
+    Inline().run(study, tmp_path / "run")
+    folder = api.export(tmp_path / "run", tmp_path / "export", method="mine").folder
+    plugins._loaded.clear()
+    with pytest.raises(InputError, match=r"needs the plug-in mine\.py: give its path"):
+        api.Predictor(folder)
+    assert len(api.Predictor(folder, plugins=[tmp_path / "mine.py"]).predict("a film")) == 1
+    (tmp_path / "mine.py").write_text(f"{METHOD}\n")
+    with pytest.raises(InputError, match="has been changed since"):
+        api.Predictor(folder, plugins=[tmp_path / "mine.py"])
+
+
+def test_an_error_in_a_trial_shows_the_users_own_line(study, tmp_path):
+    (tmp_path / "mine.py").write_text(METHOD.replace("options.factor", "options.fcator"))
+    assert not Inline().run(study, tmp_path / "run").complete
+    error = api.status(tmp_path / "run").set_index("method")["error"]["mine"]
+    assert "mine.py, line 5: return super().loss(batch) * self.options.fcator" in error
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("FinetuneNetwork", "Netwrk", r"no attribute 'Netwrk' .*line 3: class Scaled"),
+        ("def loss(", "def loss((", r"SyntaxError.*mine\.py, line 4"),
+        ('"mine"', '"finetune"', "oodsweep has a method 'finetune'"),
+        ('name, network = "mine", ', "network = ", "needs a `name` of its own"),
+    ],
+)
+def test_a_faulty_plugin_is_refused_when_the_study_is_read(study, tmp_path, old, new, message):
+    (tmp_path / "mine.py").write_text(METHOD.replace(old, new))
+    with pytest.raises(InputError, match=message):
+        api.plan(study, tmp_path / "run")
+
+
+def test_a_detectors_option_is_swept_and_its_edit_trains_nothing(tiny, tmp_path):
+    (tmp_path / "letters.py").write_text(DETECTOR)
+    detectors = ["msp", {"name": "letters", "letter": ["o", "q"]}]
+    study = detection_study(tmp_path, tiny(), plugins="letters.py", detectors=detectors)
+    rows = Inline().run(study, tmp_path / "run").tables["detection"]
+    assert rows.set_index("letter")["auroc"]["o"] > rows.set_index("letter")["auroc"]["q"]
+    (tmp_path / "letters.py").write_text(DETECTOR.replace("float)", "float) * -1"))
+    edited = (runner := Inline()).run(study, tmp_path / "run").tables["detection"]
+    assert runner.trainings == []
+    pair = (frame.set_index("letter")["auroc"]["o"] for frame in (rows, edited))
+    assert sum(pair) == pytest.approx(100)
+
+
+def test_an_installed_package_is_found_by_its_entry_point(study, tmp_path, monkeypatch):
+    (site := tmp_path / "site" / "lab_methods-1.dist-info").mkdir(parents=True)
+    (site / "METADATA").write_text("Metadata-Version: 2.1\nName: lab-methods\nVersion: 1\n")
+    (site / "entry_points.txt").write_text("[oodsweep.plugins]\nlab = lab_methods\n")
+    (site.parent / "lab_methods.py").write_text(METHOD.replace('"mine"', '"lab"'))
+    monkeypatch.syspath_prepend(site.parent)
+    plugins.load_installed.cache_clear()
+    overrides = {"plugins": [], "methods": ["lab"]}
+    assert Inline().run(study, tmp_path / "run", overrides=overrides).complete
+    folder = api.export(tmp_path / "run", tmp_path / "export").folder
+    plugins._loaded.clear()
+    assert "lab" not in METHODS
+    with pytest.raises(InputError, match="needs the plug-in lab_methods: install that package"):
+        api.Predictor(folder)

@@ -1,0 +1,80 @@
+"""Our own methods and detectors keep the shipped contracts, and faulty ones do not."""
+
+import pytest
+
+from oodsweep.core.detectors import DETECTORS
+from oodsweep.core.methods import METHODS
+from oodsweep.testing import DetectorContract, MethodContract
+from oodsweep.testing.bench import Bench
+from oodsweep.testing.detectors import Applied
+
+pytestmark = pytest.mark.slow
+
+CAUSAL = {"in_context", "causal_lm"}
+FAULTY = """
+import oodsweep, torch
+
+class Counting(oodsweep.FinetuneNetwork):
+    def logits(self, batch):
+        self.seen = getattr(self, "seen", 0) + self.training
+        logits = super().logits(batch)
+        return logits + logits.mean(0) + torch.tensor([self.seen / 40, 0])
+
+@oodsweep.register_method
+class Faulty(oodsweep.Finetune):
+    name, network = "faulty", Counting
+"""
+
+
+def model_for(tiny, method):
+    return tiny("gpt2") if method in CAUSAL else tiny(initializer_range=0.1)
+
+
+class TestMethods(MethodContract):
+    @pytest.fixture(scope="class", params=[n for n in METHODS if METHODS[n].task != "qa"])
+    @classmethod
+    def bench(cls, request, tiny, tmp_path_factory):
+        cls.name, cls.model = request.param, model_for(tiny, request.param)
+        return cls.trained(tmp_path_factory.mktemp(cls.name))
+
+
+class TestDetectors(DetectorContract):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def benches(cls):
+        return {}
+
+    @pytest.fixture(scope="class", params=list(DETECTORS))
+    @classmethod
+    def detector(cls, request, benches, tiny, tmp_path_factory):
+        """Detectors of one method share its training."""
+        method = DETECTORS[request.param].method
+        if method not in benches:
+            benches[method] = Bench(
+                tmp_path_factory.mktemp(str(method)),
+                model_for(tiny, method),
+                [],
+                kind="detection",
+                detectors=[name for name in DETECTORS if DETECTORS[name].method == method],
+                diffusion={"t": 300},
+                train={"steps": 100, "learning_rate": 3e-3, "max_length": 32},
+            )
+        return Applied(benches[method], request.param)
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "test_a_row_gives_the_same_alone_and_in_any_order",
+        "test_the_stored_weights_are_all_that_it_learnt",
+        "test_gradients_are_the_stock_models_however_the_batch_is_cut",
+    ],
+)
+def test_a_faulty_method_breaks_the_contract(tiny, tmp_path, test):
+    (tmp_path / "faulty.py").write_text(FAULTY)
+
+    class Contract(MethodContract):
+        name, plugins, model = "faulty", [tmp_path / "faulty.py"], tiny(initializer_range=0.1)
+
+    with pytest.raises(AssertionError):
+        getattr(Contract(), test)(Contract.trained(tmp_path))
