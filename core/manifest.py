@@ -22,6 +22,7 @@ OWN_STORE = "store"
 Number = int | float
 Value = bool | int | float | str
 """Of a searched setting or option."""
+Role = Literal["choice", "final"]
 TrialState = Literal["running", "complete", "pruned", "failed"]
 
 
@@ -167,6 +168,13 @@ class CellRecord(Schema):
     """The examples a class, if the study gives them in place of sizes."""
     options: dict[str, Any] = {}
     """The method's options that tell this cell from others, such as `noise` and `beta`."""
+    role: Role | None = None
+    """Where classes are drawn, the cell that detectors are chosen with, or the one on all classes.
+    Neither has a part in the test scores."""
+    unknown: list[str] = []
+    """The classes that were drawn to play the unknown."""
+    splits: dict[str, SplitRecord] = {}
+    """Its own rows of the splits that the draw narrows. `Manifest.split` looks here first."""
     steps: int | None = None
     """The winner's optimiser steps, if it took any."""
     dev_rows: int = 0
@@ -209,7 +217,8 @@ class CellRecord(Schema):
     def title(self) -> str:
         shown = (f" {name}={value_text(value)}" for name, value in self.options.items())
         variety = "".join(part for part in shown if part not in self.series)
-        return f"{self.id} {self.series}{variety} n={self.size} seed={self.seed}"
+        role = f" ({self.role})" if self.role else ""
+        return f"{self.id} {self.series}{variety} n={self.size} seed={self.seed}{role}"
 
     @property
     def best(self) -> TrialRecord | None:
@@ -248,6 +257,8 @@ class Manifest(Schema):
     """By `<set>/<split>`. Every ID set has `train`, `dev` and `test`."""
     audit: dict[str, AuditRecord] = {}
     """By the keys of `splits`."""
+    spellings: dict[str, dict[str, str]] = {}
+    """By ID set, each class as the user's files write it."""
     pairings: list[PairingRecord]
     cells: list[CellRecord]
     notes: list[str] = []
@@ -276,6 +287,10 @@ class Manifest(Schema):
             return cls.model_validate(content)
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{origin} is not an oodsweep manifest.") from error
+
+    def split(self, name: str, cell: CellRecord) -> SplitRecord:
+        """The rows that a cell's outputs on this split are of."""
+        return cell.splits.get(name) or self.splits[name]
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / MANIFEST_FILE, self.model_dump_json().encode())

@@ -160,6 +160,8 @@ class Cell:
                 found.passes |= {source.file: source for source in scores.passes}
                 if scores.passes and not scorer.pretrained:
                     found.add_pass(scores.passes[0], split, s)
+                    if scorer.reference:
+                        found.add_pass(scores.passes[1], f"{self.record.id}/{scorer.reference}", s)
         found.variants.append(
             VariantRecord(
                 detector=detector,

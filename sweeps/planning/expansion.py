@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import class_names, match_labels
 from oodsweep.core.data.sampling import subsample_shots
 from oodsweep.core.errors import InputError
-from oodsweep.core.manifest import CellRecord
+from oodsweep.core.manifest import CellRecord, Role, SplitRecord
 from oodsweep.core.methods.base import Context, Extra, Method
 from oodsweep.core.model_config import ModelConfig, ModelRef, OutputSpec
 from oodsweep.core.models import count_parameters, count_word_parameters, has_task_head
@@ -37,6 +38,12 @@ class Sample:
     seed: int
     shots: int | None
     data: dict[str, Examples]
+    drawn: dict[str, Any] = field(default_factory=dict)
+    """Where classes are drawn, the fields of the cell's record that say how."""
+
+    @property
+    def place(self) -> str:
+        return f"n{self.size}/{self.drawn.get('role') or f'seed{self.seed}'}"
 
 
 class Expansion:
@@ -76,7 +83,7 @@ class Expansion:
                 raise InputError(
                     f"No class of '{self.id}' has {shots[-1]:,} examples: the most is {most:,}."
                 )
-            return (self._sample(0, seed, k) for k in shots for seed in self.study.seeds)
+            return (each for k in shots for each in self._repeats(0, k))
         count = len(self.train)
         sizes = sorted({count if size == "all" else size for size in self.study.sizes})
         if sizes[-1] > count:
@@ -84,7 +91,26 @@ class Expansion:
                 f"Size {sizes[-1]:,} is larger than the {count:,} training examples of "
                 f"'{self.id}'. Use a smaller size, or `all`."
             )
-        return (self._sample(size, seed) for size in sizes for seed in self.study.seeds)
+        return (each for size in sizes for each in self._repeats(size))
+
+    def _repeats(self, size: int, shots: int | None = None) -> Iterator[Sample]:
+        """One for each seed. Classes are drawn after rows, so a size counts those of them all."""
+        study, draws = self.study, self.datasets.draws.get(self.id)
+        if draws is None:
+            yield from (self._sample(size, seed, shots) for seed in study.seeds)
+            return
+        repeats: list[tuple[Role | None, int]] = [(None, seed) for seed in study.seeds]
+        repeats.append(("final", study.seeds[0]))
+        if not study.ood_dev and sum(len(each.variants) for each in trainings_of(study)) > 1:
+            repeats.append(("choice", 0))
+        for role, seed in repeats:
+            whole = self._sample(size, seed, shots)
+            chooser = f"{self.id}/held_out_dev"
+            data = draws.narrowed(whole.data | {chooser: self.datasets.splits[chooser]}, role, seed)
+            own = {name: rows for name, rows in data.items() if name.startswith(f"{self.id}/")}
+            splits = {n: SplitRecord(digest=x.digest, rows=len(x)) for n, x in own.items()}
+            drawn = {"role": role, "unknown": draws.unknown(role, seed), "splits": splits}
+            yield replace(whole, data=data, drawn=drawn)
 
     def _sample(self, size: int, seed: int, shots: int | None = None) -> Sample:
         train, dev = f"{self.id}/train", f"{self.id}/dev"
@@ -103,7 +129,7 @@ class Expansion:
         """The detectors that need no model, which every detection study has."""
         variants = text_variants(self.study)
         record = CellRecord(
-            name=f"{self.id}/none/n{sample.size}/seed{sample.seed}",
+            name=f"{self.id}/none/{sample.place}",
             id=self.id,
             model="none",
             method="none",
@@ -111,6 +137,7 @@ class Expansion:
             size=sample.size,
             seed=sample.seed,
             shots=sample.shots,
+            **sample.drawn,
         )
         return Cell(record, sample.data, resources=Resources(gpu=0), variants=variants)
 
@@ -147,12 +174,13 @@ class Expansion:
         train, dev = sample.data[f"{self.id}/train"], sample.data[f"{self.id}/dev"]
         options = method.model_dump(mode="json", exclude_none=True)
         later = {name: options.pop(name) for name in method.after_training if name in options}
+        known = tuple(x for x in self.classes if x not in sample.drawn.get("unknown", ()))
         config = ModelConfig(
             method=method.name,
             model=ref,
             max_length=training.settings.max_length,
             seed=sample.seed if method.learns else 0,
-            classes=self.classes if method.needs_labels else (),
+            classes=known if method.needs_labels else (),
             metric=study.ranking_metric,
             options=options,
             replaces_head=(method.trains and has_task_head(ref)) or None,
@@ -166,9 +194,9 @@ class Expansion:
         identity += [later] if later else []
         identity += [engine.precision] if engine.precision != "auto" else []
         variety = "".join(f"-{value_text(value)}" for value in training.swept.values())
-        place = f"{self.id}/{model.title}/{training.title}{variety}/n{sample.size}"
+        place = f"{self.id}/{model.title}/{training.title}{variety}/{sample.place}"
         record = CellRecord(
-            name=f"{place}/seed{sample.seed}/{key_of(*identity)[:8]}",
+            name=f"{place}/{key_of(*identity)[:8]}",
             id=self.id,
             model=model.title,
             checkpoint=model.name,
@@ -184,10 +212,12 @@ class Expansion:
             settings=fixed,
             space=search.space if search else {},
             budget=search.budget if search else 0,
+            **sample.drawn,
         )
         steps = method.snapshot_steps(training.study)
         predicted = [*self.tests, *([f"{self.id}/dev"] if later else [])]
         prediction = Extra(OutputSpec(name="prediction"), predicted)
+        extras = method.extras(context) if study.is_detection else [prediction]
         skipped = (1 - method.decoded_share) * count_word_parameters(ref)
         return Cell(
             record,
@@ -201,6 +231,6 @@ class Expansion:
             by_step=steps is not None,
             after_training=later,
             variants=training.variants,
-            extras=method.extras(context) if study.is_detection else [prediction],
+            extras=[] if record.role else extras,
             token_cost=count_parameters(ref) - skipped,
         )

@@ -60,6 +60,7 @@ class Plan:
             store=store,
             splits=splits,
             audit=audit_splits(datasets.splits, self.cells),
+            spellings=datasets.spellings,
             pairings=datasets.pairings,
             cells=[cell.record for cell in self.cells],
             notes=list(dict.fromkeys(datasets.notes)),
