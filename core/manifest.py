@@ -286,7 +286,11 @@ class Manifest(Schema):
                 )
             return cls.model_validate(content)
         except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{origin} is not an oodsweep manifest.") from error
+            raise InputError(
+                f"{origin} is damaged, or is not an oodsweep manifest. If it is a run's, delete it "
+                "and run the study again, with the same --store if it had one. Finished work is "
+                "reused."
+            ) from error
 
     def split(self, name: str, cell: CellRecord) -> SplitRecord:
         """The rows that a cell's outputs on this split are of."""

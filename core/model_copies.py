@@ -36,8 +36,10 @@ def copy_folder(revision: str) -> str:
 def share_model(model: ModelRef, store: Store) -> None:
     """Copy a local model to the store. Workers fetch a hub model from the hub."""
     if Path(model.source).is_absolute():
+        stored = store.sizes(copy_folder(model.revision))
         for file in model_files(Path(model.source)):
-            if not store.exists(name := f"{copy_folder(model.revision)}/{file.name}"):
+            name = f"{copy_folder(model.revision)}/{file.name}"
+            if stored.get(name) != file.stat().st_size:
                 store.upload(name, file)
         source_here(model)  # Refuses a model that changed while it was copied.
 
@@ -82,10 +84,16 @@ def _copied_folder(model: ModelRef, location: str) -> Path:
 
 
 def _download(model: ModelRef, store: Store, folder: Path) -> None:
-    for name in store.sizes(copy_folder(model.revision)):
+    names = store.sizes(copy := copy_folder(model.revision))
+    if not names:
+        raise store.unseen(f"a whole copy of the model {model.source}")
+    for name in names:
         store.download(name, folder / PurePosixPath(name).name)
     if folder_revision(folder) != model.revision:
-        raise store.unseen(f"a whole copy of the model {model.source}")
+        raise StoreError(
+            f"{store.location}/{copy}, the copy of the model {model.source}, is damaged. Delete "
+            "it, and run the study again."
+        )
 
 
 def _hash(file: Path) -> str:

@@ -17,6 +17,7 @@ from oodsweep.core.manifest import Manifest
 from oodsweep.sweeps.cluster.ray_job import in_job, require_lasting
 from oodsweep.sweeps.export.exporting import Exported, export
 from oodsweep.sweeps.run_folder.layout import check_store, default_folder, require_idle
+from oodsweep.sweeps.run_folder.log import tracebacks
 from oodsweep.sweeps.scheduling.progress import Listener
 
 if TYPE_CHECKING:
@@ -169,16 +170,20 @@ def plan(
 
 
 def status(folder: str | Path) -> pd.DataFrame:
-    """A row a cell: its state, how many trials have ended in which way, and the first error."""
-    rows = []
-    for cell in Manifest.load(Path(folder)).cells:
+    """A row a cell: its state, how many trials have ended in which way, and the first error.
+
+    `traceback` has those of the cell's failed trials.
+    """
+    rows, manifest = [], Manifest.load(Path(folder))
+    failures = tracebacks(Path(folder), manifest)
+    for cell in manifest.cells:
         states = [trial.state for trial in cell.trials]
         errors = [cell.error, *(trial.error for trial in cell.trials)]
         rows.append(
             cell.model_dump(include={"id", "model", "method", "size", "seed", "state"})
             | {"trials": cell.budget}
             | {state: states.count(state) for state in ("complete", "pruned", "failed")}
-            | {"error": next(filter(None, errors), "")}
+            | {"error": next(filter(None, errors), ""), "traceback": failures[cell.name]}
         )
     return pd.DataFrame(rows)
 
