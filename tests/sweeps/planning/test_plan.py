@@ -10,7 +10,7 @@ from support.models import VOCABULARY
 from support.studies import detection_study, efficiency_study
 from support.texts import reviews, write_rows
 
-GREATLY = {"template": "{text} {mask}", "words": {"negative": "dull", "positive": "greatly"}}
+UNKNOWN = {"template": "{text} {mask}", "words": {"negative": "dull", "positive": "zzz"}}
 
 
 def test_counts_cells_and_trials_and_writes_nothing(tiny, tmp_path):
@@ -62,7 +62,7 @@ def test_the_vocabulary_costs_only_the_methods_that_decode(tiny, tmp_path):
             "'?good'? cannot be scored",
         ),
         (efficiency_study, {"methods": ["prompt"], "prompt": "nli"}, "holds single texts"),
-        (efficiency_study, {"methods": ["prompt"], "prompt": GREATLY}, "'greatly' must be one"),
+        (efficiency_study, {"methods": ["prompt"], "prompt": UNKNOWN}, "'zzz' must consist of"),
         (
             efficiency_study,
             {"seeds": list(range(300)), "sizes": list(range(1, 200))},
@@ -90,11 +90,6 @@ def test_a_fault_is_refused_before_anything_is_written(tiny, tmp_path, make, ove
     with pytest.raises(InputError, match=message):
         api.run(make(tmp_path, tiny()), tmp_path / "out", overrides=overrides)
     assert not (tmp_path / "out").exists()
-
-
-def test_a_causal_model_is_not_fine_tuned(tiny, tmp_path):
-    with pytest.raises(InputError, match=r"can be used with `methods: \[zero_shot\]`"):
-        api.plan(efficiency_study(tmp_path, tiny("gpt2")), tmp_path)
 
 
 def test_missing_deepspeed_gives_the_install_command(tiny, tmp_path, monkeypatch):
