@@ -82,28 +82,29 @@ def run(
     check_store(store)
     if out:
         require_idle(Path(out).expanduser())
+    from oodsweep.sweeps.cluster.startup import check_address, head_start, is_fresh
     from oodsweep.sweeps.config.loading import load_study
 
+    early = not address and is_fresh()
     loaded = load_study(study, overrides)  # First, so that a typo is reported at once.
-    from oodsweep.sweeps.cluster.startup import check_address
-    from oodsweep.sweeps.tracking.sync import check_server
-
     check_address(address)
-    check_server(mlflow)
-    from oodsweep.sweeps.driver import drive
-    from oodsweep.sweeps.planning.plan import make_plan
-
     folder = Path(out or default_folder(loaded.name)).expanduser()
-    content = drive(
-        make_plan(loaded),
-        folder,
-        listener or Listener(),
-        address=address,
-        store=store,
-        optuna=optuna,
-        mlflow=mlflow,
-        retry_failed=retry_failed,
-    )
+    with head_start(loaded, folder, wanted=early):
+        from oodsweep.sweeps.driver import drive
+        from oodsweep.sweeps.planning.plan import make_plan
+        from oodsweep.sweeps.tracking.sync import check_server
+
+        check_server(mlflow)
+        content = drive(
+            make_plan(loaded),
+            folder,
+            listener or Listener(),
+            address=address,
+            store=store,
+            optuna=optuna,
+            mlflow=mlflow,
+            retry_failed=retry_failed,
+        )
     return _results(folder, content)
 
 
