@@ -61,6 +61,10 @@ class Scorer(Detector):
         """The arrays that `score` needs, from the outputs on the reference split."""
         return {}
 
+    def prepared(self, fitted: Columns) -> Columns:
+        """`fitted`, with anything added that saves work in each call. An export calls it once."""
+        return fitted
+
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
         """One score for each row of `outputs`, which must not depend on the other rows."""
         raise NotImplementedError

@@ -9,6 +9,8 @@ from oodsweep.core.columns import Columns
 from oodsweep.core.detectors.base import Scorer, register_detector
 
 _CHUNK = 256
+_FEW = 32
+_ROUNDING = 1e-4
 
 
 def unit_length(features: np.ndarray) -> np.ndarray:
@@ -27,8 +29,17 @@ class Neighbour(Scorer):
     def fit(self, reference: Columns) -> Columns:
         return {"features": reference["features"]}
 
+    def prepared(self, fitted: Columns) -> Columns:
+        return fitted | {"unit": unit_length(fitted["features"]).astype(np.float32)}
+
     def score(self, fitted: Columns, outputs: Columns) -> np.ndarray:
-        return self._nearest(fitted["features"], outputs["features"], skip=0)
+        known, features = fitted["features"], outputs["features"]
+        if "unit" in fitted and len(features) <= _FEW and self.k < len(known):
+            # Float32 is enough to rule out all that are not among the nearest, or close to it.
+            cosines = unit_length(features).astype(np.float32) @ fitted["unit"].T
+            least = np.partition(cosines, -self.k, axis=1)[:, [-self.k]]
+            known = known[(cosines >= least - _ROUNDING).any(axis=0)]
+        return self._nearest(known, features, skip=0)
 
     def score_reference(self, fitted: Columns, reference: Columns) -> np.ndarray:
         """An example is nearest to itself, and is never its own neighbour."""
