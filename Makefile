@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
-STUDY ?= quickstart
+STUDY ?= benchmarks/finetune.yaml
 
 .PHONY: install quickstart test test-fast lint check-install bench
 
