@@ -182,6 +182,10 @@ class CellRecord(Schema):
     """The training settings, which a trial's `params` override."""
     space: dict[str, list[Value] | Range] = {}
     budget: int = 0
+    shortlisted_by: str | None = None
+    """With transfer, the name of the cell whose ranking chose this one's settings."""
+    inherited: int = 0
+    """How many of its trials were taken over from a narrower search space."""
     state: Literal["pending", "done", "failed"] = "pending"
     error: str | None = None
     trials: list[TrialRecord] = []

@@ -25,6 +25,10 @@ class Trial(Schema):
     """With pruning, the dev scores along the way of the trials that this one must keep up with."""
     precision: str | None = None
     """The engine's, if the study names one."""
+    stop_at: int | None = None
+    """In successive halving, the step at which it is checked and counts as pruned."""
+    check_rows: int | None = None
+    """How many dev examples its checks score, if not all."""
 
     @property
     def key(self) -> str:

@@ -14,6 +14,7 @@ from oodsweep.core.metrics import METRICS
 from oodsweep.core.schema import Schema, Several
 from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.settings import TrainSettings
+from oodsweep.sweeps.config.budget import Budget
 from oodsweep.sweeps.config.entries import DetectorEntry, MethodEntry
 from oodsweep.sweeps.config.resources import Resources
 from oodsweep.sweeps.config.space import Search
@@ -39,7 +40,8 @@ PromptChoice = Annotated[str | Prompt, BeforeValidator(_prompt)]
 HELD_OUT = "held_out"
 """As `ood_dev`: the dev rows of the ID set's held-out classes."""
 ONLY_FOR = {
-    "efficiency": {"task", "methods", "metric", "baseline", "axes", "dev_ratio", "target"},
+    "efficiency": {"task", "methods", "metric", "baseline", "axes", "target"}
+    | {"dev_ratio", "dev_limit"},
     "detection": {"detectors", "ood_dev", "diffusion", "contrastive", "acceptance", "analyses"}
     | {"quote_paper"},
 }
@@ -112,6 +114,7 @@ class Study(Schema):
     metric: str | None = Field(None, description="By default `accuracy`, or `f1` for QA.")
     target: float | None = Field(None, gt=0, le=100, description="An ID score to reach.")
     dev_ratio: float | None = Field(None, gt=0, description="Caps dev at this multiple of n.")
+    dev_limit: int | None = Field(None, ge=1, description="Caps dev at this many rows.")
     baseline: str | None = Field(None, description="The series to compare with; the first one.")
     axes: Literal["logit", "probit"] = Field("logit", description="The scale of the baseline fit.")
     diffusion: DiffusionSettings = Field(DiffusionSettings(), description="Diffusion settings.")
@@ -120,6 +123,7 @@ class Study(Schema):
     analyses: Analyses = Field(Analyses(), description="Analyses that need passes of their own.")
     quote_paper: bool = Field(False, description="Show the paper's numbers beside ours.")
     resources: Resources = Field(Resources(), description="What each trial reserves.")
+    budget: Budget = Field(Budget(), description="The time that a run may take, and its price.")
     engine: EngineSettings = Field(EngineSettings(), description="How trainings are carried out.")
 
     @model_validator(mode="after")

@@ -116,9 +116,10 @@ def _trainings(study: Study, model: Model, entry: MethodEntry, name: str) -> Ite
     options = kind.from_study(keys, entry.options)
     try:
         points = kind.sweep(options)
-        for searched, dimension in search.space.items() if search else ():
-            for value in ends_of(dimension):
-                check_params({searched: value}, points[0][0])
+        for space in search.spaces if search else ():
+            for searched, dimension in space.items():
+                for value in ends_of(dimension):
+                    check_params({searched: value}, points[0][0])
     except ValueError as error:
         raise ValueError(f"in the method '{entry.title}': {error}") from None
     readers = [d for d in _named(study, model) if d.reads and d.reads.title == entry.title]
@@ -150,20 +151,25 @@ def _search(study: Study, model: Model, entry: MethodEntry, kind: type[Method]) 
         return None
     names = [*(SEARCHABLE if kind.descends else ()), *kind.option_names()]
     keys: dict[str, Any] = {}
-    space: dict[str, Any] = {}
+    spaces: dict[int, dict[str, Any]] = {0: {}}  # By the size from which they hold.
     fixed: set[str] = set()
     for level in (study, model, entry):
         here = {*given(level.train), *(entry.options if level is entry else ())}
-        space = {name: dimension for name, dimension in space.items() if name not in here}
-        keys, fixed = keys | given(level.search), fixed | here
-        space = given(level.search).get("space", space)
+        spaces = {n: {k: d for k, d in s.items() if k not in here} for n, s in spaces.items()}
+        own = given(level.search)
+        keys, fixed = keys | own, fixed | here
+        if "from_size" in own:
+            spaces = {0: spaces[0]} | (own["from_size"] or {})
+        spaces[0] = own.get("space", spaces[0])
         if level is not entry:
-            space = {name: dimension for name, dimension in space.items() if name in names}
-    default = {name: value for name, value in kind.search.items() if name not in fixed | set(space)}
-    space = space | Search(space=default).space
+            spaces = {n: {k: d for k, d in s.items() if k in names} for n, s in spaces.items()}
+    default = {k: value for k, value in kind.search.items() if k not in fixed | set(spaces[0])}
+    spaces[0] = spaces[0] | Search(space=default).space
     if not kind.descends:
-        keys = {k: v for k, v in keys.items() if space and k in ("sampler", "trials")}
-    return Search(**keys | {"space": {n: _typed(kind, n, d) for n, d in space.items()}})
+        apply = ("sampler", "trials", "transfer", "keep_history")
+        keys = {k: v for k, v in keys.items() if any(spaces.values()) and k in apply}
+    spaces = {n: {k: _typed(kind, k, d) for k, d in s.items()} for n, s in spaces.items()}
+    return Search(**keys | {"space": spaces.pop(0), "from_size": spaces or None})
 
 
 def _typed(kind: type[Method], name: str, dimension: Any) -> Any:
@@ -180,6 +186,6 @@ def _check_spaces(study: Study, trainings: list[Training]) -> None:
     options = (name for training in trainings for name in training.method.option_names())
     known = list(dict.fromkeys([*SEARCHABLE, *options]))
     for search in (study.search, *(model.search for model in study.models)):
-        for name in given(search).get("space", {}):
+        for name in (name for space in (search.spaces if search else ()) for name in space):
             if name not in known:
                 raise ValueError(f"'{name}' cannot be searched. {suggest(name, known)}")

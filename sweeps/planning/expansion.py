@@ -121,8 +121,11 @@ class Expansion:
             size = len(data[train])
         else:
             data[train] = self.datasets.sample(train, size or len(self.train), seed)
-        if self.study.dev_ratio and size:
+        limit = self.study.dev_limit or math.inf
+        if self.study.dev_ratio and 0 < self.study.dev_ratio * size < limit:
             data[dev] = self.datasets.sample(dev, math.ceil(self.study.dev_ratio * size), seed)
+        elif self.study.dev_limit:
+            data[dev] = self.datasets.sample(dev, self.study.dev_limit, 0)
         return Sample(size, seed, shots, data)
 
     def _plain_cell(self, sample: Sample) -> Cell:
@@ -170,7 +173,8 @@ class Expansion:
         return kept
 
     def _cell(self, training: Training, method: Method, context: Context, sample: Sample) -> Cell:
-        study, model, ref, search = self.study, training.model, context.model, training.search
+        study, model, ref = self.study, training.model, context.model
+        search = training.search and training.search.at(sample.shots or sample.size)
         train, dev = sample.data[f"{self.id}/train"], sample.data[f"{self.id}/dev"]
         options = method.model_dump(mode="json", exclude_none=True)
         later = {name: options.pop(name) for name in method.after_training if name in options}
