@@ -1,6 +1,6 @@
 """What determines a network and a pass over data. These values make up the store's keys."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -27,6 +27,9 @@ class ModelConfig(Schema):
     classes: tuple[str, ...] = ()
     metric: str | None = None
     """What ranks trials on ID dev. None means the loss."""
+    answer_unit: Literal["character"] | None = None
+    """Set if dev has questions in a script without spaces, to keep their scores apart from any
+    that were stored for words."""
     options: dict[str, Any] = {}
     """The fields of the method's class."""
     replaces_head: bool | None = None

@@ -9,9 +9,11 @@ from typing import Any
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.labels import class_names, match_labels
 from oodsweep.core.data.sampling import subsample_shots
+from oodsweep.core.detectors.text import suited
 from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import CellRecord, Role, SplitRecord
 from oodsweep.core.methods.base import Context, Extra, Method
+from oodsweep.core.metrics.tasks import counts_characters
 from oodsweep.core.model_config import ModelConfig, ModelRef, OutputSpec
 from oodsweep.core.models import count_parameters, count_word_parameters, has_task_head
 from oodsweep.core.options import value_text
@@ -130,7 +132,8 @@ class Expansion:
 
     def _plain_cell(self, sample: Sample) -> Cell:
         """The detectors that need no model, which every detection study has."""
-        variants = text_variants(self.study)
+        data = sample.data.values()
+        variants = [(name, suited(variant, data)) for name, variant in text_variants(self.study)]
         record = CellRecord(
             name=f"{self.id}/none/{sample.place}",
             id=self.id,
@@ -186,6 +189,7 @@ class Expansion:
             seed=sample.seed if method.learns else 0,
             classes=known if method.needs_labels else (),
             metric=study.ranking_metric,
+            answer_unit="character" if counts_characters(dev) else None,
             options=options,
             replaces_head=(method.trains and has_task_head(ref)) or None,
             plugin=plugin_of(type(method)),

@@ -13,7 +13,7 @@ from oodsweep.core.store import Store
 from oodsweep.sweeps.config.loading import resolved
 from oodsweep.sweeps.config.study import Study
 from oodsweep.sweeps.config.trainings import extent, trainings_of
-from oodsweep.sweeps.planning.audit import audit_splits
+from oodsweep.sweeps.planning.audit import audit_splits, audit_warnings
 from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.planning.datasets import Datasets, load_datasets
 from oodsweep.sweeps.planning.expansion import JUDGE, Expansion
@@ -48,6 +48,8 @@ class Plan:
             for name, rows in datasets.splits.items()
         }
         versions = {name: _version(name) for name in _PACKAGES}
+        audit = audit_splits(datasets.splits, self.cells)
+        warnings = datasets.warnings + audit_warnings(audit, datasets.splits, self.cells)
         return Manifest(
             name=study.name,
             kind=study.kind,
@@ -59,12 +61,12 @@ class Plan:
             detection=detection if study.is_detection else None,
             store=store,
             splits=splits,
-            audit=audit_splits(datasets.splits, self.cells),
             spellings=datasets.spellings,
+            audit=audit,
             pairings=datasets.pairings,
             cells=[cell.record for cell in self.cells],
             notes=list(dict.fromkeys(datasets.notes)),
-            warnings=list(dict.fromkeys(datasets.warnings)),
+            warnings=list(dict.fromkeys(warnings)),
             study=resolved(study),
             versions={"python": platform.python_version()} | versions,
         )
