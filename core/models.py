@@ -198,7 +198,7 @@ def _head_names(network: Any) -> set[str]:
 def _draw_head(network: Any) -> None:
     """An old head's rows stand for other classes, and would be matched to ours by position."""
     for owner in sorted({name.rpartition(".")[0] for name in _head_names(network)}):
-        layer = network.get_submodule(owner)
+        layer = network.get_submodule(owner).float()  # It may have been loaded as stored.
         for weight in layer.parameters(recurse=False):
             weight._is_hf_initialized = False  # Or else it is left as it is.
         network._init_weights(layer)

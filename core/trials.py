@@ -29,6 +29,8 @@ class Trial(Schema):
     """In successive halving, the step at which it is checked and counts as pruned."""
     check_rows: int | None = None
     """How many dev examples its checks score, if not all."""
+    stock: bool | None = None
+    """Whether the fast paths are off, which changes the dropout masks."""
 
     @property
     def key(self) -> str:

@@ -58,6 +58,7 @@ class Method(Options):
         after_training: Options that are applied to trained weights, so that every value of them
             shares one training. Their default is None.
         decoded_share: The share of tokens that training decodes into the vocabulary, for costs.
+        trained_share: The share of the model's weights that it trains, for memory.
         version: Part of every key: raise it when a change alters results.
     """
 
@@ -74,6 +75,7 @@ class Method(Options):
     needs_labels: ClassVar[bool] = False
     after_training: ClassVar[tuple[str, ...]] = ()
     decoded_share: ClassVar[float] = 0.0
+    trained_share: ClassVar[float] = 1.0
     version: ClassVar[int] = 1
 
     @classmethod

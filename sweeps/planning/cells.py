@@ -101,6 +101,7 @@ class Cell:
             dev=self.dev.digest,
             rivals=rivals,
             precision=None if self.engine.precision == "auto" else self.engine.precision,
+            stock=not self.engine.fast_paths or None,
         )
 
     def steps_to_score(self, snapshots: Snapshots) -> list[int]:

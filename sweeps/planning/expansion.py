@@ -195,12 +195,18 @@ class Expansion:
             plugin=plugin_of(type(method)),
         )
         settings = training.settings if method.descends else None
-        engine = study.engine_of(model) if settings else EngineSettings()
+        engine = study.engine_of(model)
+        if not settings:  # Only what bears on scoring, which is in float32.
+            same = {"precision": "auto", "activation_checkpointing": False}
+            scores = engine.shards_weights or engine.type == "auto"
+            plain = EngineSettings(fast_paths=engine.fast_paths)
+            engine = engine.model_copy(update=same) if scores else plain
         fixed = settings.model_dump(exclude_none=True) if settings else {}
         fixed = {k: v for k, v in fixed.items() if search and k not in search.space}
         identity = [config, fixed, search and search.identity, train.digest, dev.digest]
         identity += [later] if later else []
         identity += [engine.precision] if engine.precision != "auto" else []
+        identity += [] if engine.fast_paths else ["stock"]
         variety = "".join(f"-{value_text(value)}" for value in training.swept.values())
         place = f"{self.id}/{model.title}/{training.title}{variety}/{sample.place}"
         record = CellRecord(
