@@ -23,6 +23,7 @@ def check_cells(cells: list[Cell]) -> None:
     for cell in kinds.values():
         if cell.config is not None:
             _check_network(cell, cell.config)
+        cell.resources.check_ranks(cell.engine.workers)
         if cell.engine.type == "deepspeed" and not importlib.util.find_spec("deepspeed"):
             raise InputError(f"The deepspeed engine {missing('deepspeed')}")
 
