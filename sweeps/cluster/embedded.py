@@ -1,6 +1,7 @@
 """A Ray of our own on this machine, which talks to no one."""
 
 import contextlib
+import gc
 import importlib
 import logging
 import os
@@ -40,8 +41,7 @@ def embedded_ray(*, fork: bool = False) -> Iterator[Future[None]]:
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     with contextlib.ExitStack() as stack:
         stack.enter_context(environment(FOR_RAY | _VARIABLES))  # Ray reads some on import.
-        import ray
-
+        importlib.import_module("ray")
         logging.getLogger("ray").setLevel(logging.CRITICAL)
         scratch = stack.enter_context(watched_folder())
         variables = marks(scratch) | {SOCKET_VARIABLE: f"{scratch}/fork"}
@@ -55,9 +55,22 @@ def embedded_ray(*, fork: bool = False) -> Iterator[Future[None]]:
         # No interrupt lands in a thread. It must outlive Ray, whose processes die with it.
         thread = stack.enter_context(ThreadPoolExecutor(1, "ray"))
         started = thread.submit(_start, scratch, variables)
-        stack.callback(ray.shutdown)
+        stack.callback(shut_down)
         stack.callback(started.exception)  # Waits, as half a start cannot be shut down.
         yield started
+
+
+def shut_down() -> None:
+    """Ray ends the process if another thread collects one of its references meanwhile."""
+    import ray
+
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        ray.shutdown()
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _start(scratch: str, variables: dict[str, str]) -> None:

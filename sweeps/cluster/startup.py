@@ -10,7 +10,7 @@ from pathlib import Path
 
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.manifest import Manifest
-from oodsweep.sweeps.cluster.embedded import embedded_ray
+from oodsweep.sweeps.cluster.embedded import embedded_ray, shut_down
 from oodsweep.sweeps.cluster.environment import FOR_RAY, environment, worker_variables
 from oodsweep.sweeps.cluster.ray_internals import FOR_DRIVERS, patched
 from oodsweep.sweeps.config.loading import resolved
@@ -99,7 +99,7 @@ def _joined(address: str, variables: dict[str, str]) -> Iterator[None]:
 
     logging.getLogger("ray").setLevel(logging.CRITICAL)
     with patched(*FOR_DRIVERS), contextlib.ExitStack() as stack:
-        stack.callback(ray.shutdown)
+        stack.callback(shut_down)
         try:
             ray.init(
                 address=address,
