@@ -1,8 +1,9 @@
 # An autoscaling Ray cluster on AWS: a CPU head, and up to eight spot GPU workers.
-# From this folder: `ray up ray_cluster.yaml`. docs/cluster.md has the rest.
+# docs/cluster.md has the steps. Before `ray up ray_cluster.yaml`:
 #
-# Set the region and the instance profile. The profile must let nodes read and write the bucket
-# that you give as --store, and let the head start and stop instances.
+# - Push the image of deploy/Dockerfile to ECR, and replace REGISTRY and the region below.
+# - Make a role and an instance profile named `oodsweep` with deploy/iam-policy.json. Without its
+#   iam:PassRole, or its right to create the spot service role, the head starts but no worker does.
 cluster_name: oodsweep
 max_workers: 8
 upscaling_speed: 4.0
@@ -17,12 +18,16 @@ provider:
 auth:
   ssh_user: ubuntu
 
-# Ray's image brings Python and CUDA's libraries. The default machine image has the GPU driver.
 docker:
-  image: rayproject/ray:2.61.0-py311-gpu
-  head_image: rayproject/ray:2.61.0-py311-cpu
+  image: REGISTRY/oodsweep:0.2.0
   container_name: oodsweep
   run_options: ["--ulimit nofile=65536:65536"]
+  worker_run_options: ["--gpus all"]
+
+initialization_commands:
+  - >-
+    aws ecr get-login-password --region us-west-2 |
+    docker login --username AWS --password-stdin REGISTRY
 
 head_node_type: head
 available_node_types:
@@ -32,6 +37,8 @@ available_node_types:
     max_workers: 0
     node_config:
       InstanceType: m6i.xlarge
+      # It has Docker, and driver 580 or newer, which our torch needs. Ray's default is too old.
+      ImageId: resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       IamInstanceProfile: {Name: oodsweep}
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
@@ -43,6 +50,7 @@ available_node_types:
     max_workers: 8
     node_config:
       InstanceType: g5.2xlarge
+      ImageId: resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       IamInstanceProfile: {Name: oodsweep}
       # A trial on a reclaimed node is run again. Remove this line for on-demand instances.
       InstanceMarketOptions: {MarketType: spot}
@@ -50,17 +58,9 @@ available_node_types:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 256, VolumeType: gp3}
 
-file_mounts:
-  ~/oodsweep-source: .
-rsync_exclude: ["**/.git", "**/.venv", "**/__pycache__", "/runs"]
-rsync_filter: [.gitignore]
-
-# Installed from a copy, since pip builds in place and the mount may belong to another user.
-setup_commands:
-  - >-
-    rm -rf /tmp/oodsweep-build && cp -r ~/oodsweep-source /tmp/oodsweep-build &&
-    cd /tmp/oodsweep-build &&
-    pip install --constraint constraints.txt '.[deepspeed,postgres,s3]' boto3
+# The image has everything. Left out, these would be Ray's defaults, which install packages.
+setup_commands: []
+head_setup_commands: []
 
 # The dashboard stays on the head's loopback: `ray dashboard ray_cluster.yaml` tunnels to it.
 head_start_ray_commands:

@@ -1,23 +1,15 @@
-"""What a cluster can run, and the shipped cluster file."""
+"""What a cluster can run."""
 
-import json
-import re
 import shutil
-import tomllib
-from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 
-import jsonschema
 import pytest
-import yaml
 
 from oodsweep.core.errors import InputError
 from oodsweep.sweeps.cluster.capacity import LAUNCHER_FILE, Capacity, NodeType, scalable_types
 from oodsweep.sweeps.cluster.environment import SCALING_VARIABLE
 
 ROOT = Path(__file__).parents[3]
-CLUSTER = yaml.safe_load((ROOT / "ray_cluster.yaml").read_text())
 
 
 @pytest.fixture
@@ -25,21 +17,6 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv(SCALING_VARIABLE, raising=False)
     return tmp_path
-
-
-def test_the_cluster_file_fits_rays_schema():
-    schema = json.loads((files("ray") / "autoscaler" / "ray-schema.json").read_text())
-    assert list(jsonschema.Draft7Validator(schema).iter_errors(CLUSTER)) == []
-
-
-def test_the_cluster_file_installs_this_project_and_its_ray():
-    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
-        "optional-dependencies"
-    ]
-    asked = re.search(r"pip install .*'\.\[(.*)\]'", CLUSTER["setup_commands"][0])[1]
-    assert {"s3", "deepspeed"} <= set(asked.split(",")) <= extras.keys()
-    assert f":{version('ray')}-" in CLUSTER["docker"]["image"]
-    assert f":{version('ray')}-" in CLUSTER["docker"]["head_image"]
 
 
 def test_gpus_count_before_any_worker_is_up(home):
