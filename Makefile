@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 STUDY ?= benchmarks/finetune.yaml
 
@@ -8,14 +9,19 @@ STUDY ?= benchmarks/finetune.yaml
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "oodsweep needs Python 3.11 or newer: set PYTHON=")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt \
-		--editable '.[deepspeed,demo,dev,postgres,s3]'
+
+$(VENV)/runnable: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[demo]'
 	touch $@
 
-quickstart: install
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[deepspeed,demo,dev,postgres,s3]'
+	touch $(VENV)/runnable $@
+
+quickstart: $(VENV)/runnable
 	$(BIN)/oodsweep run quickstart --out runs/quickstart
 	$(BIN)/oodsweep run quickstart-detection --out runs/quickstart-detection
 

@@ -1,6 +1,7 @@
 """Which folder may import what."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -36,3 +37,30 @@ def test_importing_every_module_loads_none_of_them(folder):
     code = f"import sys, {', '.join(modules(folder))}; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not loaded & {*BANNED[folder], "datasets", "deepspeed"}
+
+
+def imports(nodes):
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_no_import_cycle_between_modules_even_through_a_late_import():
+    known = modules("core") | modules("sweeps") | modules("analysis")
+    graph = {}
+    for name, file in known.items():
+        found = imports(ast.walk(ast.parse(file.read_text("utf-8"))))
+        graph[name] = {each if each in known else each.rpartition(".")[0] for each in found}
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_no_import_cycle_between_the_packages_of_sweeps():
+    known, graph = modules("sweeps"), {}
+    for name, file in known.items():
+        found = imports(ast.walk(ast.parse(file.read_text("utf-8"))))
+        own = "".join(name.split(".")[2:3])
+        others = {each.split(".")[2] for each in found if each.startswith("oodsweep.sweeps.")}
+        graph.setdefault(own, set()).update(others - {own})
+    graphlib.TopologicalSorter(graph).prepare()

@@ -1,5 +1,6 @@
 # "How Does Diffusion Influence Pretrained Language Models on Out-of-Distribution Data?",
 # Table 6, at the paper's scale: it needs GPUs. The paper gives no max_length.
+# Without weight decay, the optimiser is the paper's plain Adam.
 name: diffusion-detectors
 description: Diffusion against the field's detectors, on four ID sets
 kind: detection
@@ -19,11 +20,16 @@ models:
   - {name: FacebookAI/roberta-large, label: RoBERTa-Large}
   - name: FacebookAI/roberta-large
     label: RoBERTa-Large classifier
-    detectors: [cosine, msp, energy, maha, contrastive_maha]
+    detectors:
+      - cosine
+      - msp
+      - energy
+      - {name: maha, pseudo_inverse: true}
+      - {name: contrastive_maha, pseudo_inverse: true}
     train: {epochs: 10, learning_rate: 1.0e-5}  # Our choice: the paper quotes these rows.
-detectors: [diffusion, diffusion_maha, mlm]
+detectors: [diffusion, {name: diffusion_maha, pseudo_inverse: true}, mlm]
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
-train: {steps: 80000, batch_size: 16, learning_rate: 5.0e-5, max_length: 512}
+train: {steps: 80000, batch_size: 16, learning_rate: 5.0e-5, weight_decay: 0, max_length: 512}
 diffusion:
   t: [700]
   lambda: [0.99]

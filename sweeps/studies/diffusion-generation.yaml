@@ -1,5 +1,6 @@
 # "How Does Diffusion Influence Pretrained Language Models on Out-of-Distribution Data?",
 # Table 3, at the paper's scale: it needs GPUs. The paper gives no max_length.
+# Without weight decay, the optimiser is the paper's plain Adam.
 name: diffusion-generation
 description: Generation by the reverse process
 kind: detection
@@ -12,7 +13,7 @@ models:
   - {name: FacebookAI/roberta-large, label: RoBERTa-Large}
 detectors: [diffusion]
 seeds: [0, 1, 2]
-train: {steps: 160000, batch_size: 16, learning_rate: 5.0e-5, max_length: 512}
+train: {steps: 160000, batch_size: 16, learning_rate: 5.0e-5, weight_decay: 0, max_length: 512}
 diffusion:
   t: [700]
   s: [20000, 80000, 160000]

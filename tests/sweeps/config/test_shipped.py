@@ -50,7 +50,10 @@ def test_efficiency_studies_cover_the_papers_settings():
 
 
 def test_film_reviews_are_not_ood_to_each_other_in_detection():
-    for study in (load_study(name) for name in PAPERS if name.startswith("diffusion")):
+    """Apart from the paper's figure on length, which sets short reviews against long ones."""
+    assert "sst2" in load_study("diffusion-length").ood_of("imdb")
+    names = [name for name in PAPERS if name.startswith("diffusion") and "length" not in name]
+    for study in map(load_study, names):
         for name in {"imdb", "sst2"} & set(study.id):
             assert not {"imdb", "sst2"} & set(study.ood_of(name))
 
