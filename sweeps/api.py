@@ -70,10 +70,18 @@ def run(
     retry_failed: bool = False,
     listener: Listener | None = None,
 ) -> Results:
-    """Run or resume a study: a file, or a shipped study's name. `overrides` has dotted keys.
+    """Run or resume a study. By default everything runs here, and lies in `out`.
 
-    `address` is a Ray cluster to join, `store` a shared folder or URI, `optuna` a database's URL
-    and `mlflow` a tracking server's. Without them, everything runs here and lies in `out`.
+    Args:
+        study: A file, or a shipped study's name.
+        out: The run folder; by default `runs/<name>`.
+        overrides: Values for dotted keys of the study, such as `{"train.steps": 100}`.
+        address: A Ray cluster to join.
+        store: A shared folder or URI for stored work.
+        optuna: A database's URL, in place of `optuna.db`.
+        mlflow: A tracking server's URL, in place of `mlflow.db`.
+        retry_failed: Whether trials that failed run again.
+        listener: Is told of progress.
     """
     if in_job():
         require_lasting("--out", out)
@@ -121,10 +129,14 @@ def submit(
     env: Iterable[str] = (),
     with_files: bool = True,
 ) -> "Submission":
-    """Start `run` as a Ray job, with this copy of the code and the study's local files.
+    """Start `run` as a Ray job, with this copy of the code. The result's `follow` waits for it.
 
-    `address` is the dashboard's URL, `out` a folder on the head, and `env` names the variables
-    that the job gets besides HF_TOKEN. Returns at once: `follow` waits for the job.
+    Args:
+        study, overrides, store, optuna, mlflow, retry_failed: As for `run`.
+        out: The run folder, as an absolute path on the head.
+        address: The URL of the cluster's dashboard.
+        env: The names of variables that the job gets, besides the hub's token.
+        with_files: Whether the study's local data and models are sent.
     """
     from oodsweep.sweeps.config.loading import load_study
 
@@ -145,7 +157,13 @@ def submit(
 
 
 def fetch(store: str | Path, out: str | Path, *, run: str | None = None) -> Results:
-    """Make a run folder from a store alone. `run` chooses among several that share the store."""
+    """Make a run folder from a store alone.
+
+    Args:
+        store: The folder or URI that the run was given.
+        out: The run folder to make.
+        run: Which run, if several share the store.
+    """
     from oodsweep.sweeps import fetching
 
     folder = Path(out).expanduser()
@@ -159,7 +177,11 @@ def plan(
     overrides: Mapping[str, Any] | None = None,
     store: str | None = None,
 ) -> "Preview":
-    """Check a study, and say what `run` would do. Trains nothing."""
+    """Check a study, and say what `run` would do. Trains nothing.
+
+    Args:
+        study, out, overrides, store: As for `run`. Work that is stored there counts as done.
+    """
     from oodsweep.sweeps.config.loading import load_study
 
     loaded = load_study(study, overrides)
@@ -174,6 +196,9 @@ def status(folder: str | Path) -> pd.DataFrame:
     """A row a cell: its state, how many trials have ended in which way, and the first error.
 
     `traceback` has those of the cell's failed trials.
+
+    Args:
+        folder: A run folder, which may be in use.
     """
     rows, manifest = [], Manifest.load(Path(folder))
     failures = tracebacks(Path(folder), manifest)
@@ -190,14 +215,23 @@ def status(folder: str | Path) -> pd.DataFrame:
 
 
 def report(folder: str | Path) -> Results:
-    """Write the tables, figures and report again, from stored outputs."""
+    """Write the tables, figures and report again, from stored outputs.
+
+    Args:
+        folder: A run folder.
+    """
     from oodsweep.analysis.report import write_report
 
     return _results(Path(folder), write_report(folder))
 
 
 def clean(folder: str | Path, *, dry_run: bool = False) -> pd.DataFrame:
-    """Free stored work that the current study does not use. Returns each `file` and its `bytes`."""
+    """Free stored work that the current study does not use. Returns each `file` and its `bytes`.
+
+    Args:
+        folder: A run folder.
+        dry_run: Whether the files are only listed.
+    """
     from oodsweep.sweeps.run_folder import cleaning
 
     freed = cleaning.clean(Path(folder), dry_run=dry_run)
