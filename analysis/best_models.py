@@ -17,22 +17,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _best_models(options: argparse.Namespace) -> None:
     # Imported here, so that --help answers at once.
+    import pandas as pd
+
     from oodsweep.analysis.efficiency.winners import (
         best_per_cell,
         best_per_series,
         printable,
         winners_section,
     )
-    from oodsweep.analysis.scores import METRIC_NAMES
+    from oodsweep.core.options import value_text
 
     pool = open_pool(options.folders)
-    show(f"Chosen on ID dev. Scores are {METRIC_NAMES[pool.metric]} in percent.")
+    show(f"Chosen on ID dev. Scores are {pool.title} in percent.")
     for unit, models in (("cell", best_per_cell(pool)), ("series", best_per_series(pool))):
         table = printable(models)
         for place, name in enumerate(pool.hyperparameters, start=4):
             if name in models:
-                values = models[name].astype(float)
-                table.insert(place, name, values.map("{:g}".format).where(values.notna(), ""))
+                texts = ["" if pd.isna(value) else value_text(value) for value in models[name]]
+                table.insert(place, name, texts)
         show(f"\nBest model of each {unit}\n{table.to_string(index=False)}")
     if options.out:
         write_sections(options.out, [winners_section(pool)], "best-models")

@@ -17,20 +17,31 @@ class Estimate(NamedTuple):
     seeds: int
 
 
-def over_seeds(values: Iterable[float]) -> Estimate:
-    """Student's interval, mean ± t(0.975, k − 1) · sd / √k, from one value a seed.
-
-    NaN values are left out. Values that are all equal give no interval: one of width zero would
-    claim a certainty that a few seeds cannot give.
-    """
-    known = np.sort([value for value in values if not math.isnan(value)])
-    if len(known) == 0:
+def over_seeds(replicates: Iterable[np.ndarray]) -> Estimate:
+    """The mean and its interval, from each seed's replicates. Seeds that are NaN are left out."""
+    known = [own for own in replicates if not math.isnan(own[0])]
+    if not known:
         return Estimate(math.nan, math.nan, math.nan, 0)
-    mean = float(known.mean())
-    if np.ptp(known) < 1e-9:
-        return Estimate(mean, math.nan, math.nan, len(known))
-    half = float(stdtrit(len(known) - 1, 0.975) * known.std(ddof=1) / math.sqrt(len(known)))
+    mean, half = map(float, mean_and_margin(np.array(known)))
     return Estimate(mean, mean - half, mean + half, len(known))
+
+
+def mean_and_margin(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean over seeds, and √(t² · sd² / k + 1.96² · v), for seeds × replicates × anything.
+
+    The spread of the k seeds already holds the luck that each has of its own with the test rows.
+    v is the luck that they share: the covariance of two seeds' replicates. There is no margin for
+    one seed, nor where nothing varies, as a width of zero would claim certainty.
+    """
+    count, mean = len(values), values[:, 0].mean(axis=0)
+    if count < 2:
+        return mean, mean * math.nan
+    seeds = stdtrit(count - 1, 0.975) ** 2 * values[:, 0].var(axis=0, ddof=1) / count
+    luck = values - values[:, :1]
+    products = luck.sum(axis=0) ** 2 - (luck**2).sum(axis=0)
+    shared = np.maximum(products.mean(axis=0) / (count * (count - 1)), 0)
+    margin = np.sqrt(seeds + 1.96**2 * shared)
+    return mean, np.where(margin > 1e-8, margin, math.nan)
 
 
 def clopper_pearson(percent: float, rows: int) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from oodsweep.analysis.content import Content, Summary
 from oodsweep.analysis.efficiency.content import efficiency_content
 from oodsweep.analysis.efficiency.pool import pool_runs
 from oodsweep.analysis.fonts import spelled
+from oodsweep.analysis.hardware import mixture_warnings
 from oodsweep.analysis.prose import listed
 from oodsweep.analysis.render.files import render, write_files
 from oodsweep.analysis.render.index import REPORT_FILE, REPORT_INDEX
@@ -22,7 +23,8 @@ def write_report(folder: str | Path) -> Content:
     run = Run(folder)
     manifest = run.manifest
     study, search = _study_content(run), search_content(run)
-    warnings = [*manifest.warnings, *study.warnings, *search.warnings, *_without_font(manifest)]
+    warnings = [*manifest.warnings, *study.warnings, *search.warnings]
+    warnings += [*mixture_warnings(manifest.cells), *_without_font(manifest)]
     content = Content(
         summary=_summary(manifest, study),
         findings=[*_progress(manifest), *study.findings],

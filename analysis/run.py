@@ -1,5 +1,6 @@
 """A run folder, opened for reading."""
 
+import re
 from pathlib import Path
 
 from oodsweep.core.data.examples import Examples
@@ -23,3 +24,9 @@ class Run:
         if split not in self._examples:
             self._examples[split] = self.store.read_examples(self.manifest.splits[split].digest)
         return self._examples[split]
+
+    def subsamples(self, cell: CellRecord) -> tuple[str, ...]:
+        """The digests of a finished cell's training and dev examples, which lead its `files`."""
+        found = [re.fullmatch(r"examples/(\w+)\.json\.gz", file) for file in cell.files[:2]]
+        digests = tuple(match[1] for match in found if match)
+        return digests if len(digests) == 2 else ()

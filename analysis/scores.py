@@ -2,39 +2,46 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
+from oodsweep.analysis.replicates import Replicator
 from oodsweep.analysis.run import Run
+from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import OodsweepError
 from oodsweep.core.manifest import CellRecord, Manifest, PairingRecord
-from oodsweep.core.metrics.tasks import task_scores
+from oodsweep.core.metrics import METRICS, Predictions, all_metrics
 
-METRICS = {"classification": ("accuracy", "macro_f1"), "qa": ("f1", "exact_match")}
-METRIC_NAMES = {
-    "accuracy": "accuracy",
-    "macro_f1": "macro-F1",
-    "f1": "F1",
-    "exact_match": "exact match",
-}
-PROPORTIONS = ("accuracy", "exact_match")
-"""The metrics that count right answers, and so have a binomial interval."""
+METRIC_NAMES = {name: metric.title for name, metric in METRICS.items()}
+
+_MOST_LABELS = 10
+"""A group is broken down by label only where the table stays readable."""
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Every metric of one model on one split."""
+    """Every metric of one model on some rows."""
 
     rows: int
     metrics: dict[str, float]
+    replicates: np.ndarray
+    """Of the study's metric, or of accuracy among the rows of one label."""
     groups: dict[str, "Scores"]
+    """A split's by group, and a group's by label."""
 
 
-_known: WeakKeyDictionary[Run, dict[tuple[object, ...], Scores]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Run, dict[tuple[object, ...], Any]] = WeakKeyDictionary()
 
 
 def headline_metric(manifest: Manifest) -> str:
-    return manifest.metric or METRICS[manifest.task][0]
+    return manifest.metric or ("f1" if manifest.task == "qa" else "accuracy")
+
+
+def metric_title(name: str) -> str:
+    return METRICS.require(name).title
 
 
 def pairings_of(run: Run, cell: CellRecord) -> list[PairingRecord]:
@@ -49,31 +56,69 @@ def ood_scores(run: Run, cell: CellRecord, pairing: PairingRecord) -> Scores:
     return _scores(run, cell, pairing.data, pairing.collapse)
 
 
+def stored_predictions(
+    run: Run, cell: CellRecord, split: str, collapse: Mapping[str, str]
+) -> Predictions:
+    examples = run.examples(split)
+    try:
+        columns = run.store.read_columns(_file(cell, split))
+        if (rows := len(columns["prediction"])) != len(examples):
+            raise ValueError(f"there are {rows} for {len(examples)} examples.")
+    except (OSError, EOFError, KeyError, ValueError) as error:
+        raise OodsweepError(
+            f"The stored predictions of {cell.name} on {split} cannot be scored: {error}"
+        ) from error
+    classes = (cell.config or {}).get("classes", ())
+    logits = columns.get("logits") if classes else None
+    return Predictions(columns["prediction"].tolist(), examples, collapse, logits, classes)
+
+
+def _file(cell: CellRecord, split: str) -> str:
+    for output in cell.outputs:
+        if (output.name, output.data) == ("prediction", split):
+            return output.file
+    raise OodsweepError(f"{cell.name} has no predictions for {split}. Run the study again.")
+
+
 def _scores(run: Run, cell: CellRecord, split: str, collapse: Mapping[str, str]) -> Scores:
-    files = [out.file for out in cell.outputs if (out.name, out.data) == ("prediction", split)]
-    if not files:
-        raise OodsweepError(f"{cell.name} has no predictions for {split}. Run the study again.")
     known = _known.setdefault(run, {})
-    key = (files[0], split, *sorted(collapse.items()))
+    key = ("scores", _file(cell, split), split, *sorted(collapse.items()))
     if key not in known:
-        try:
-            known[key] = _compute(run, files[0], split, collapse)
-        except (OSError, EOFError, KeyError, ValueError) as error:
-            raise OodsweepError(
-                f"The stored predictions of {cell.name} on {split} cannot be scored: {error}"
-            ) from error
+        known[key] = _compute(run, stored_predictions(run, cell, split, collapse), (split,))
     return known[key]
 
 
-def _compute(run: Run, file: str, split: str, collapse: Mapping[str, str]) -> Scores:
-    examples = run.examples(split)
-    predictions = run.store.read_columns(file)["prediction"].tolist()
-    metrics = task_scores(predictions, examples, collapse)
+def _compute(run: Run, found: Predictions, place: tuple[str, ...]) -> Scores:
+    """`place` is a split, then perhaps a group of it, then perhaps a label."""
+    examples, known = found.examples, _known[run]
+    name = "accuracy" if len(place) == 3 else headline_metric(run.manifest)
+    metric = METRICS.require(name)
+    if ("rows", *place) not in known:
+        replicator = Replicator(examples, is_mean=metric.counts or name == "f1")
+        known["rows", *place] = replicator, _subsets(examples, len(place))
+    replicator, subsets = known["rows", *place]
+    metrics = all_metrics(run.manifest.task, found)
+    return Scores(
+        rows=len(examples),
+        metrics=metrics,
+        replicates=replicator(metrics[name], lambda *part: metric.compute(_part(found, *part))),
+        groups={
+            value: _compute(run, _part(found, *subset), (*place, value))
+            for value, subset in subsets.items()
+        },
+    )
+
+
+def _subsets(examples: Examples, depth: int) -> dict[str, tuple[list[int], Examples]]:
     members = defaultdict(list)
-    for row, group in enumerate(examples.group or []):
-        members[group].append(row)
-    groups = {}
-    for group, rows in sorted(members.items()):
-        part = task_scores([predictions[row] for row in rows], examples.take(rows), collapse)
-        groups[group] = Scores(len(rows), part, {})
-    return Scores(len(examples), metrics, groups)
+    for row, value in enumerate({1: examples.group, 2: examples.label}.get(depth) or []):
+        members[str(value)].append(row)
+    if depth == 2 and len(members) > _MOST_LABELS:
+        return {}
+    return {value: (rows, examples.take(rows)) for value, rows in sorted(members.items())}
+
+
+def _part(found: Predictions, rows: list[int], examples: Examples) -> Predictions:
+    logits = None if found.logits is None else found.logits[rows]
+    predicted = [found.predicted[row] for row in rows]
+    return replace(found, predicted=predicted, examples=examples, logits=logits)

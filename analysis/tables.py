@@ -1,16 +1,18 @@
-"""The tables of one run that have a row a trial or a cell."""
+"""The tables of one run that have a row a trial or a cell.
 
-from collections.abc import Iterable
+Those of scores end in columns of `replicates`, which are for intervals and are never written.
+"""
+
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
 
 from oodsweep.analysis.detection.frames import beta_text
+from oodsweep.analysis.hardware import mixed
 from oodsweep.analysis.intervals import clopper_pearson
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.scores import (
-    METRICS,
-    PROPORTIONS,
     Scores,
     headline_metric,
     id_scores,
@@ -19,20 +21,22 @@ from oodsweep.analysis.scores import (
 )
 from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import CellRecord, TrialRecord
+from oodsweep.core.metrics import METRICS
+from oodsweep.core.options import value_text
 
 CELL_COLUMNS = ["id", "model", "method", "series", "size", "seed"]
 
 
 def trials_table(run: Run) -> pd.DataFrame:
     """Every trial. A hyperparameter that only other cells search has this cell's fixed value."""
-    cells = _in_order(run.manifest.cells)
+    cells = in_order(run.manifest.cells)
     trials = [(c, t) for c in cells for t in sorted(c.trials, key=lambda trial: trial.number)]
     return _trial_frame(run, trials)
 
 
 def best_table(run: Run) -> pd.DataFrame:
     """The trial that won on ID dev, for each finished cell."""
-    return _trial_frame(run, [(cell, cell.best) for cell in _in_order(run.done) if cell.best])
+    return _trial_frame(run, [(cell, cell.best) for cell in in_order(run.done) if cell.best])
 
 
 def cells_table(run: Run) -> pd.DataFrame:
@@ -40,13 +44,13 @@ def cells_table(run: Run) -> pd.DataFrame:
     names = hyperparameters(run)
     rows = [
         _describe(cell)
-        | {"dev_rows": cell.dev_rows}
+        | {"dev_rows": cell.dev_rows, "shots": cell.shots}
         | (_trial_row(cell, cell.best, names) if cell.best else {})
         | _score_row(run, id_scores(run, cell), "id_")
         for cell in _finished(run)
     ]
     chosen = ["trial", *names, "dev_rows", "dev_score"]
-    return _frame(rows, [*CELL_COLUMNS, *chosen, "id_score", *_details(run, "id_")])
+    return _frame(rows, [*CELL_COLUMNS, *chosen, "shots", "id_score", *_details(run, "id_")])
 
 
 def robustness_table(run: Run) -> pd.DataFrame:
@@ -59,22 +63,36 @@ def robustness_table(run: Run) -> pd.DataFrame:
         for cell in _finished(run)
         for pairing in pairings_of(run, cell)
     ]
-    scores = ["id_score", "ood_score", "metric", *_details(run, "id_"), *_details(run, "ood_")]
+    scores = ["id_score", "ood_score", "metric", *_details(run, "id_", "ood_")]
     return _frame(rows, ["id", "ood", *CELL_COLUMNS[1:], *scores])
 
 
 def groups_table(run: Run) -> pd.DataFrame:
     """Scores by `group`, on the sets that have one. For the ID test set, `set` equals `id`."""
-    rows = []
+    rows = [place | _score_row(run, part, "") for place, part in _groups(run)]
+    return _frame(rows, ["id", "set", "group", *CELL_COLUMNS[1:], "score", *_details(run, "")])
+
+
+def group_labels_table(run: Run) -> pd.DataFrame:
+    """Accuracy on each group's rows of one label, as McCoy et al. (2019) report HANS."""
+    rows = [
+        place
+        | {"label": label, "rows": own.rows}
+        | {"score": own.metrics["accuracy"], "replicates": own.replicates}
+        for place, part in _groups(run)
+        for label, own in part.groups.items()
+    ]
+    columns = ["id", "set", "group", "label", *CELL_COLUMNS[1:], "score", "rows", "replicates"]
+    return _frame(rows, columns)
+
+
+def _groups(run: Run) -> Iterator[tuple[dict[str, Any], Scores]]:
     for cell in _finished(run):
         sets = [(cell.id, id_scores(run, cell))]
         sets += [(p.ood, ood_scores(run, cell, p)) for p in pairings_of(run, cell)]
-        rows += [
-            _describe(cell) | {"set": name, "group": group} | _score_row(run, part, "")
-            for name, scores in sets
-            for group, part in scores.groups.items()
-        ]
-    return _frame(rows, ["id", "set", "group", *CELL_COLUMNS[1:], "score", *_details(run, "")])
+        for name, scores in sets:
+            for group, part in scores.groups.items():
+                yield _describe(cell) | {"set": name, "group": group}, part
 
 
 def cell_scores(run: Run, cell: CellRecord) -> dict[str, float]:
@@ -96,18 +114,18 @@ def hyperparameters(run: Run) -> list[str]:
 def _finished(run: Run) -> list[CellRecord]:
     if run.manifest.kind != "efficiency":
         raise InputError(f"{run.folder} holds a detection study, not an efficiency study.")
-    return _in_order(run.done)
+    return in_order(run.done)
 
 
-def _in_order(cells: Iterable[CellRecord]) -> list[CellRecord]:
+def in_order(cells: Iterable[CellRecord]) -> list[CellRecord]:
     def place(cell: CellRecord) -> tuple[Any, ...]:
         return (
             cell.id,
             cell.series,
             cell.size,
             cell.seed,
-            cell.noise or "",
-            cell.beta or (),
+            cell.options.get("noise", ""),
+            tuple(cell.options.get("beta", ())),
             cell.name,
         )
 
@@ -119,20 +137,32 @@ def _describe(cell: CellRecord) -> dict[str, Any]:
 
 
 def _trial_frame(run: Run, trials: list[tuple[CellRecord, TrialRecord]]) -> pd.DataFrame:
-    names = hyperparameters(run)
+    names, facts = hyperparameters(run), list(mixed(run.manifest.cells))
     rows = [
         _describe(cell)
-        | {"noise": cell.noise, "beta": beta_text(cell.beta)}
+        | {"role": getattr(cell, "role", None)}
+        | {fact: getattr(trial, fact) for fact in facts}
+        | {name: _option(name, value) for name, value in cell.options.items()}
         | _trial_row(cell, trial, names)
         for cell, trial in trials
     ]
     diffusion = ["noise", "beta"] if run.manifest.kind == "detection" else []
     outcome = ["trial", "state", "dev_score", "seconds"]
-    return _frame(rows, [*CELL_COLUMNS, *diffusion, *outcome, *names])
+    role = ["role"] * any(row["role"] for row in rows)
+    swept = {name for cell in run.manifest.cells for name in cell.options}
+    options = sorted(swept - {*CELL_COLUMNS, *diffusion, *outcome, *names})
+    return _frame(rows, [*CELL_COLUMNS, *diffusion, *outcome, *names, *options, *role, *facts])
+
+
+def _option(name: str, value: Any) -> Any:
+    if name == "beta":
+        return beta_text(tuple(value))
+    return value_text(value) if isinstance(value, list | dict) else value
 
 
 def _trial_row(cell: CellRecord, trial: TrialRecord, names: list[str]) -> dict[str, Any]:
-    values = {} if cell.method == "zero_shot" else cell.settings | trial.params
+    # A format-1 manifest gives settings even to a cell that reads no examples.
+    values = cell.options | (cell.settings if cell.size else {}) | trial.params
     return {name: values.get(name) for name in names} | {
         "trial": trial.number,
         "state": trial.state,
@@ -141,19 +171,22 @@ def _trial_row(cell: CellRecord, trial: TrialRecord, names: list[str]) -> dict[s
     }
 
 
-def _details(run: Run, prefix: str) -> list[str]:
-    columns = [f"{prefix}rows"]
-    for metric in METRICS[run.manifest.task]:
-        ends = ("", "_low", "_high") if metric in PROPORTIONS else ("",)
-        columns += [f"{prefix}{metric}{end}" for end in ends]
-    return columns
+def _details(run: Run, *prefixes: str) -> list[str]:
+    metrics = {name: m for name, m in METRICS.items() if m.task == run.manifest.task}
+    ranking = ["rows"]
+    for name in sorted(metrics, key=lambda name: name != "f1"):
+        ends = ("", "_low", "_high") if metrics[name].counts else ("",)
+        ranking += [name + end for end in ends if metrics[name].ranks]
+    parts = ranking, [name for name in metrics if name not in ranking], ["replicates"]
+    return [prefix + name for part in parts for prefix in prefixes for name in part]
 
 
 def _score_row(run: Run, scores: Scores, prefix: str) -> dict[str, Any]:
-    row = {"score": scores.metrics[headline_metric(run.manifest)], "rows": scores.rows}
+    score = scores.metrics[headline_metric(run.manifest)]
+    row: dict[str, Any] = {"score": score, "rows": scores.rows, "replicates": scores.replicates}
     for metric, value in scores.metrics.items():
         row[metric] = value
-        if metric in PROPORTIONS:
+        if METRICS[metric].counts:
             row[f"{metric}_low"], row[f"{metric}_high"] = clopper_pearson(value, scores.rows)
     return {prefix + name: value for name, value in row.items()}
 

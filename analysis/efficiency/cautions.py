@@ -1,85 +1,120 @@
-"""Reasons to doubt the numbers of an efficiency study."""
+"""Reasons to doubt the numbers of an efficiency study, the gravest first."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import pandas as pd
 
-from oodsweep.analysis.efficiency.means import seed_means
-from oodsweep.analysis.efficiency.pool import Pool
+from oodsweep.analysis.efficiency.doubt import Doubt, places
+from oodsweep.analysis.efficiency.pool import Pool, without_repeats
 from oodsweep.analysis.efficiency.statistics import Statistics
+from oodsweep.analysis.efficiency.training import training_doubts
+from oodsweep.analysis.efficiency.trivial import trivial_doubts
 from oodsweep.analysis.prose import counted, listed
-from oodsweep.analysis.scores import METRIC_NAMES
 
 ENOUGH_SEEDS = 3
 DEV_FACTOR = 4
 """A dev set of more than this many times the training examples draws a warning."""
+MOST_MISS = 2.0
+"""The points by which the baseline may miss its own line."""
 
 
-def efficiency_warnings(pool: Pool, statistics: Statistics) -> list[str]:
-    means = seed_means(pool.cells, ["id", "series", "size"], ["id_"])
+def efficiency_doubts(pool: Pool, statistics: Statistics) -> list[Doubt]:
+    trained = pool.cells[pool.cells["size"] > 0]
     return [
-        *_at_chance(pool, means),
-        *(_not_compared(statistics) if (pool.cells["size"] > 0).any() else ()),
-        *_few_seeds(means[means["size"] > 0]),
-        *_large_dev(pool.cells[pool.cells["size"] > 0]),
+        *training_doubts(pool.runs),
+        *trivial_doubts(statistics.trivial),
+        *_few_seeds(trained),
+        *_at_chance(pool, statistics),
+        *_bad_fit(statistics),
+        *(_not_compared(statistics) if len(trained) else ()),
+        *_large_dev(trained),
     ]
 
 
-def _at_chance(pool: Pool, means: pd.DataFrame) -> Iterator[str]:
-    for (id, series), sizes in means.groupby(["id", "series"]):
-        chance = pool.chance[id]
-        cells = pool.cells[(pool.cells["id"] == id) & (pool.cells["series"] == series)]
-        seeds = cells[cells["id_score"] <= chance.ceiling].groupby("size").size()
-        places = [
-            f"{counted(size, 'example')} ({seeds[size]} of {counted(total, 'seed')})"
-            if size
-            else "no training"
-            for size, total in zip(sizes["size"], sizes["seeds"], strict=True)
-            if size in seeds.index
-        ]
-        if places:
-            yield (
-                f"{series} is at chance on {id} with {listed(places)}: its test "
-                f"{METRIC_NAMES[pool.metric]} is not clearly above the {chance.level:.1f} that "
-                "guessing gives."
-            )
+def _at_chance(pool: Pool, statistics: Statistics) -> Iterator[Doubt]:
+    cells = without_repeats(pool.cells)
+    poor = cells[cells["id_score"] <= cells["id"].map(pool.floors)]
+    if len(poor):
+        levels = listed(f"{pool.chance[id].level:.1f} on {id}" for id in poor["id"])
+        where = places(zip(poor["id"], poor["series"], poor["size"], strict=True))
+        left_out = " They are left out of every line and estimate." * bool(len(pool.settings))
+        yield Doubt(
+            "some models are at chance",
+            f"{len(poor):,} of {counted(len(cells), 'model')} {'is' if len(poor) == 1 else 'are'} "
+            f"at chance, for {where}: the test {pool.title} is not clearly above what guessing "
+            f"gives, {levels}.{left_out}",
+            "Try more examples, more steps or other learning rates.",
+        )
+    best = pool.scores.groupby(["id", "ood"])["ood_score"].max()
+    compared = statistics.robustness[statistics.robustness["seeds"] > 0]
+    settings = set(zip(compared["id"], compared["ood"], strict=True))
+    if hard := sorted(s for s in settings if best[s] <= pool.ood_chance[s].ceiling):
+        yield Doubt(
+            "no model beats chance on an OOD set",
+            f"No model is clearly above chance in {listed(f'{id} → {ood}' for id, ood in hard)}.",
+            "Do not read a difference there as robustness: it may be a preference for one class.",
+        )
 
 
-def _not_compared(statistics: Statistics) -> Iterator[str]:
+def _bad_fit(statistics: Statistics) -> Iterator[Doubt]:
+    used = statistics.robustness.loc[statistics.robustness["seeds"] > 0, ["id", "ood"]]
+    fits = statistics.fits.merge(used.drop_duplicates())
+    if len(bad := fits[fits["miss"] > MOST_MISS]):
+        misses = listed(f"{r.miss:.1f} points in {r.id} → {r.ood}" for r in bad.itertuples())
+        yield Doubt(
+            "the baseline's line fits badly",
+            f"The line of {bad['series'].iloc[0]} fits badly: its own models miss it by {misses}. "
+            "Effective robustness of that size may come from the fit.",
+            "Look at the curves, and compare series over a narrower range of `sizes`.",
+        )
+
+
+def _not_compared(statistics: Statistics) -> Iterator[Doubt]:
     tables = {
         "sample efficiency": pd.concat([statistics.efficiency, statistics.zero_shot]),
         "effective robustness": statistics.robustness,
     }
-    affected: dict[tuple[str, ...], list[str]] = {}
+    measures = defaultdict(list)
     for measure, table in tables.items():
         for row in table[table["seeds_left_out"] > 0].itertuples():
             share = f"{row.seeds_left_out} of {counted(row.seeds + row.seeds_left_out, 'seed')}"
-            affected.setdefault((row.series, row.baseline, row.id, share, row.note), []).append(
-                measure
-            )
-    for (series, baseline, id, share, note), measures in affected.items():
-        yield (
-            f"On {id}, {series} is not compared with {baseline} for {listed(measures)} in {share}: "
-            f"{note}. A wider range of sizes, with the same seeds, gives more to compare."
+            measures[row.series, row.id, share, row.note].append(measure)
+    cases = [
+        f"{series} on {id}, for {listed(own)} in {share}: {note}."
+        for (series, id, share, note), own in measures.items()
+    ]
+    if cases:
+        more = f" {counted(len(cases) - 6, 'more case')} in the tables' notes." * (len(cases) > 6)
+        yield Doubt(
+            "some series cannot be compared in every seed",
+            f"Not compared with the baseline: {' '.join(cases[:6])}{more}",
+            "Widen the range of `sizes`, so that the series' scores overlap.",
         )
 
 
-def _few_seeds(means: pd.DataFrame) -> Iterator[str]:
-    few = means[means["seeds"] < ENOUGH_SEEDS]
-    if len(few):
-        yield (
+def _few_seeds(cells: pd.DataFrame) -> Iterator[Doubt]:
+    seeds = cells.groupby(["id", "series", "size"], as_index=False)["seed"].count()
+    if len(few := seeds[seeds["seed"] < ENOUGH_SEEDS]):
+        yield Doubt(
+            "there are fewer than three seeds",
             f"There are fewer than three seeds for {listed(few['series'])} on {listed(few['id'])}, "
-            f"at {'every size' if len(few) == len(means) else 'some sizes'}. One seed gives no "
+            f"at {'every size' if len(few) == len(seeds) else 'some sizes'}. One seed gives no "
             "interval and two give a very wide one, while small training sets often vary more "
-            "between seeds than between methods. Add to `seeds`."
+            "between seeds than between methods.",
+            "Add to `seeds`.",
         )
 
 
-def _large_dev(cells: pd.DataFrame) -> Iterator[str]:
-    for id, part in cells[cells["dev_rows"] > DEV_FACTOR * cells["size"]].groupby("id"):
-        yield (
-            f"On {id}, models trained on {listed(f'{size:,}' for size in sorted(part['size']))} "
-            f"examples were chosen with many more dev labels, up to {part['dev_rows'].max():,}. "
-            "The sizes do not count those labels. Set `dev_ratio` to scale the dev set with the "
-            "training size."
+def _large_dev(cells: pd.DataFrame) -> Iterator[Doubt]:
+    sentences = [
+        f"On {id}, models trained on {listed(f'{size:,}' for size in sorted(part['size']))} "
+        f"examples were chosen with many more dev labels, up to {part['dev_rows'].max():,}."
+        for id, part in cells[cells["dev_rows"] > DEV_FACTOR * cells["size"]].groupby("id")
+    ]
+    if sentences:
+        yield Doubt(
+            "small sizes were tuned with many more dev labels",
+            f"{' '.join(sentences)} The sizes do not count those labels.",
+            "Set `dev_ratio` to scale the dev set with the training size.",
         )

@@ -1,52 +1,80 @@
 """Each series against the baseline, at equal ID score.
 
-Nested sizes are correlated and seeds are not. So each seed gives one estimate, from its own fit of
-the baseline, and intervals come from the spread of those estimates.
+Nested sizes are correlated and seeds are not. So each seed gives one estimate, with its replicates
+over the test rows, and intervals come from those.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from oodsweep.analysis.efficiency.learning_curve import LearningCurve, mean_log_ratio
-from oodsweep.analysis.efficiency.line import fit_line
+from oodsweep.analysis.efficiency.learning_curve import LearningCurve
+from oodsweep.analysis.efficiency.line import Line, fit_line, from_axis
+from oodsweep.analysis.efficiency.tracks import Seeds, Track, tracks_of
 from oodsweep.analysis.intervals import over_seeds
 
 NO_SEED = "the two have no finished seed in common"
 NO_CURVE = "the baseline has no curve over two or more ID scores"
+NO_LINE = "the baseline has no ID scores above chance that rise with size"
 NO_OVERLAP = "their ID ranges do not overlap"
 NO_POINT = "none of its models lies within the baseline's ID range"
 AT_CHANCE = "their ID ranges overlap only at chance"
+ALL_AT_CHANCE = "its models are all at chance"
 
 _BY_SEED = ["series", "baseline", "seed", "id_from", "id_to"]
 _OVER_SEEDS = ["low", "high", "seeds", "seeds_left_out", "id_from", "id_to", "note"]
+_FIT = ["id", "ood", "series", "intercept", "slope", "miss", "models", "models_at_chance"]
 
 
-def robustness_by_seed(scores: pd.DataFrame, baseline: str, axes: str) -> pd.DataFrame:
+def robustness_by_seed(
+    scores: pd.DataFrame, baseline: str, floors: Mapping[str, float], axes: str
+) -> pd.DataFrame:
     """Effective robustness (Taori et al. 2020): the mean of OOD − baseline's line at that ID score.
 
-    Only models within the ID range of the baseline count: its line is never extrapolated.
+    Only models above the ID set's floor count, and only within the baseline's ID range.
     """
     rows = []
-    for row, base, own in _pairs(scores, ["id", "ood"], baseline):
-        rows.append(row)
-        if base is None:
-            continue
-        line = fit_line(_column(base, "id_score"), _column(base, "ood_score"), axes)
-        if line is None:
-            row["note"] = NO_CURVE
-            continue
-        x, y = _column(own, "id_score"), _column(own, "ood_score")
-        inside = (x >= line.low) & (x <= line.high)
-        if not inside.any():
-            row["note"] = NO_POINT if x.min() < line.low < x.max() else NO_OVERLAP
-            continue
-        row["effective_robustness"] = float(np.mean(y[inside] - line.predict(x[inside])))
-        row.update(id_from=x[inside].min(), id_to=x[inside].max())
-    return pd.DataFrame(rows, columns=["id", "ood", *_BY_SEED, "effective_robustness", "note"])
+    for (id, ood), setting in tracks_of(scores, ["id", "ood"]).items():
+        bases = setting.get(baseline, {})
+        line = fit_line(bases, floors[id], axes)
+        for series, seed, own in _others(setting, baseline):
+            above = own.above(floors[id])
+            row = {"id": id, "ood": ood, "series": series, "baseline": baseline, "seed": seed}
+            row["models_at_chance"] = len(own.sizes) - len(above.sizes)
+            rows.append(row | (_gain(line, seed, above) if seed in bases else {"note": NO_SEED}))
+    columns = [*_BY_SEED, "effective_robustness", "note", "models_at_chance", "replicates"]
+    return pd.DataFrame(rows, columns=["id", "ood", *columns])
+
+
+def _gain(line: Line | None, seed: int, own: Track) -> dict[str, Any]:
+    if line is None or seed not in line.seeds:
+        return {"note": NO_LINE}
+    if not len(own.sizes):
+        return {"note": ALL_AT_CHANCE}
+    (low, high), x = line.span, own.id[0]
+    inside = own.only((x >= low) & (x <= high))
+    if not len(inside.sizes):
+        return {"note": NO_POINT if x.min() < low < x.max() else NO_OVERLAP}
+    gains = np.mean(inside.ood - from_axis(line.on_axis(seed, inside.id), line.axes), axis=1)
+    span = {"id_from": inside.id[0].min(), "id_to": inside.id[0].max()}
+    return span | {"effective_robustness": gains[0], "replicates": gains}
+
+
+def baseline_fits(
+    scores: pd.DataFrame, baseline: str, floors: Mapping[str, float], axes: str
+) -> pd.DataFrame:
+    """The baseline's line in each setting that has one."""
+    rows = []
+    for (id, ood), setting in tracks_of(scores, ["id", "ood"]).items():
+        bases = setting.get(baseline, {})
+        if line := fit_line(bases, floors[id], axes):
+            used, every = (sum(len(t.sizes) for t in s.values()) for s in (line.seeds, bases))
+            rows.append([id, ood, baseline, *line.coefficients, line.miss(), used, every - used])
+    return pd.DataFrame(rows, columns=_FIT)
 
 
 def efficiency_by_seed(
@@ -55,67 +83,60 @@ def efficiency_by_seed(
     """The `ratio` of the baseline's examples to the series', for ID scores above the set's floor.
 
     A zero-shot series has no ratio. It has a `worth`: the examples the baseline needs to equal it.
+    The replicates are of the logarithm.
     """
     rows = []
-    for row, base, own in _pairs(cells, ["id"], baseline):
-        rows.append(row)
-        row["zero_shot"] = bool((own["size"] == 0).all())
-        if base is None:
-            continue
-        curve = _curve(base) if (base["size"] > 0).all() else None
-        if curve is None or curve.low == curve.high:
-            row["note"] = NO_CURVE
-            continue
-        other = None if row["zero_shot"] else _curve(own)
-        ends = (other.low, other.high) if other else (own["id_score"].iloc[0],) * 2
-        low, high = max(curve.low, ends[0]), min(curve.high, ends[1])
-        if low > high or high <= floors[row["id"]]:
-            row["note"] = NO_OVERLAP if low > high else AT_CHANCE
-            continue
-        low = max(low, floors[row["id"]])
-        row.update(id_from=low, id_to=high)
-        if other:
-            row["ratio"] = math.exp(mean_log_ratio(curve, other, low, high))
-        else:
-            row["worth"] = math.exp(curve.log_examples(low))
-    return pd.DataFrame(rows, columns=["id", *_BY_SEED, "zero_shot", "ratio", "worth", "note"])
+    for (id,), setting in tracks_of(cells, ["id"]).items():
+        bases = setting.get(baseline, {})
+        for series, seed, own in _others(setting, baseline):
+            row = {"id": id, "series": series, "baseline": baseline, "seed": seed}
+            row["zero_shot"] = not own.sizes.any()
+            found = _ratio(bases[seed], own, floors[id]) if seed in bases else {"note": NO_SEED}
+            rows.append(row | found)
+    columns = ["id", *_BY_SEED, "zero_shot", "ratio", "worth", "note", "replicates"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _ratio(base: Track, own: Track, floor: float) -> dict[str, Any]:
+    curve = LearningCurve(base.sizes, base.id) if base.sizes.all() else None
+    if curve is None or curve.high[0] - curve.low[0] < 1e-9:
+        return {"note": NO_CURVE}
+    # A zero-shot model is a curve of one point, whose log size of 0 turns the ratio into a worth.
+    other = LearningCurve(np.maximum(own.sizes, 1), own.id)
+    low, high = np.maximum(curve.low, other.low), np.minimum(curve.high, other.high)
+    if low[0] > high[0] or high[0] <= floor:
+        return {"note": NO_OVERLAP if low[0] > high[0] else AT_CHANCE}
+    low = np.minimum(np.maximum(low, floor), high)
+    logs = curve.mean_log_examples(low, high) - other.mean_log_examples(low, high)
+    value = "ratio" if own.sizes.any() else "worth"
+    return {"id_from": low[0], "id_to": high[0], value: math.exp(logs[0]), "replicates": logs}
 
 
 def mean_over_seeds(by_seed: pd.DataFrame, value: str, geometric: bool = False) -> pd.DataFrame:
-    """A column's mean and t-interval for each comparison, with the reason for any seed left out."""
+    """A column's mean and interval for each comparison, with the reason for any seed left out."""
     key = [column for column in ("id", "ood", "series", "baseline") if column in by_seed]
+    comparisons = defaultdict(list)
+    for row in by_seed.to_dict("records"):
+        comparisons[tuple(row[column] for column in key)].append(row)
     rows = []
-    for names, part in by_seed.groupby(key):
-        values = _column(part, value)
-        *ends, seeds = over_seeds(np.log(values) if geometric else values)
-        compared = part["id_from"].min(), part["id_to"].max()
-        note = "; ".join(sorted(set(part["note"].dropna())))
+    for names, part in comparisons.items():
+        known = [row for row in part if not math.isnan(row[value])]
+        *ends, seeds = over_seeds(row["replicates"] for row in known)
+        first = min((row["id_from"] for row in known), default=math.nan)
+        last = max((row["id_to"] for row in known), default=math.nan)
+        note = "; ".join(sorted({row["note"] for row in part if isinstance(row["note"], str)}))
         numbers = np.exp(ends) if geometric else ends
-        rows.append([*names, *numbers, seeds, len(part) - seeds, *compared, note])
+        rows.append([*names, *numbers, seeds, len(part) - seeds, first, last, note])
     return pd.DataFrame(rows, columns=[*key, value, *_OVER_SEEDS])
 
 
-def _pairs(
-    frame: pd.DataFrame, key: list[str], baseline: str
-) -> Iterator[tuple[dict[str, Any], pd.DataFrame | None, pd.DataFrame]]:
-    """For each series and seed: a row that names them, the baseline's models, and its own."""
-    for names, setting in frame.groupby(key):
-        bases = dict(list(setting[setting["series"] == baseline].groupby("seed")))
-        for series, models in setting[setting["series"] != baseline].groupby("series"):
-            seeds = dict(list(models.groupby("seed")))
-            if bases and (models["size"] == 0).all():
-                # One zero-shot result holds for every seed; only the baseline varies.
-                seeds = dict.fromkeys(bases, models.iloc[:1])
-            for seed, own in seeds.items():
-                row = dict(
-                    zip(key, names, strict=True), series=series, baseline=baseline, seed=seed
-                )
-                yield row | ({} if seed in bases else {"note": NO_SEED}), bases.get(seed), own
-
-
-def _curve(models: pd.DataFrame) -> LearningCurve:
-    return LearningCurve(_column(models, "size"), _column(models, "id_score"))
-
-
-def _column(frame: pd.DataFrame, name: str) -> np.ndarray:
-    return frame[name].to_numpy(dtype=float)
+def _others(setting: Mapping[str, Seeds], baseline: str) -> Iterator[tuple[str, int, Track]]:
+    """The models of each series but the baseline, in each seed."""
+    for series, seeds in setting.items():
+        if series == baseline:
+            continue
+        first = next(iter(seeds.values()))
+        if baseline in setting and not first.sizes.any():
+            # One zero-shot result holds for every seed.
+            seeds = dict.fromkeys(setting[baseline], first)
+        yield from ((series, seed, own) for seed, own in seeds.items())

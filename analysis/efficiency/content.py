@@ -1,32 +1,65 @@
 """What an efficiency study contributes to the report."""
 
 from oodsweep.analysis.content import Content, Plot, Section, Table
-from oodsweep.analysis.efficiency.cautions import efficiency_warnings
+from oodsweep.analysis.efficiency.cautions import efficiency_doubts
+from oodsweep.analysis.efficiency.extrapolation import HORIZON
 from oodsweep.analysis.efficiency.figures import (
     correlation_figure,
     examples_figure,
     grid_figure,
+    learning_figure,
     setting_figure,
 )
 from oodsweep.analysis.efficiency.findings import efficiency_findings
+from oodsweep.analysis.efficiency.labels_needed import labels_table
 from oodsweep.analysis.efficiency.means import seed_means
 from oodsweep.analysis.efficiency.pool import Pool
 from oodsweep.analysis.efficiency.statistics import Statistics, compare_series
+from oodsweep.analysis.efficiency.summary import efficiency_summary
+from oodsweep.analysis.efficiency.tracks import without_replicates
 from oodsweep.analysis.efficiency.winners import best_per_series, printable, winners_section
-from oodsweep.analysis.scores import METRIC_NAMES
+from oodsweep.analysis.hardware import mixture_warnings
 
 
 def efficiency_content(pool: Pool) -> Content:
     if pool.cells.empty:
         return Content(sections=[Section("Scores", items=[_robustness(pool)])])
     statistics = compare_series(pool)
-    sections = [_curves(pool), _comparisons(pool, statistics), winners_section(pool), _scores(pool)]
+    doubts = efficiency_doubts(pool, statistics)
+    sharing: list[str] = []
+    sections = [
+        _learning(pool, statistics),
+        _curves(pool),
+        _comparisons(pool, statistics, sharing),
+        winners_section(pool),
+        _scores(pool, statistics, sharing),
+    ]
+    cells = (cell for run in pool.runs for cell in run.manifest.cells)
     return Content(
-        findings=efficiency_findings(pool, statistics),
+        summary=efficiency_summary(pool, statistics, doubts, sharing),
+        findings=[*efficiency_findings(pool, statistics), *sharing],
         sections=[section for section in sections if section.items],
-        warnings=efficiency_warnings(pool, statistics),
+        warnings=[*(doubt.warning for doubt in doubts), *mixture_warnings(cells)],
         headline=printable(best_per_series(pool)),
     )
+
+
+def _learning(pool: Pool, statistics: Statistics) -> Section:
+    caption = "Means over seeds, and from three seeds on their 95% band. Small marks are seeds."
+    items: list[Table | Plot] = [
+        Plot(f"learning-{id}", learning_figure(pool, id, statistics.needs), caption)
+        for id in sorted(set(pool.cells["id"]))
+    ]
+    if not statistics.needs:
+        return Section("Learning curves", items=items)
+    caption = "The training labels with which the mean test score reaches the target."
+    items.append(Table("labels_needed", labels_table(pool, statistics.needs), caption, latex=True))
+    text = (
+        "Low and high are where the edges of the 95% band reach the target. Beyond the largest "
+        f"size, a power law is fitted and followed to {HORIZON} times that size. Dev labels are "
+        "not counted."
+    )
+    return Section("Labels needed", text, items)
 
 
 def _curves(pool: Pool) -> Section:
@@ -50,14 +83,14 @@ def _curves(pool: Pool) -> Section:
     if pool.settings:
         text += (
             " The series that is higher in the OOD panel is more robust; lines there are fitted on "
-            f"{pool.axes} axes, and bands are 95% intervals over seeds, given three or more."
+            f"{pool.axes} axes to the models above chance, and bands are their 95% intervals."
         )
     if len(pool.settings) > 1:
         items.append(Plot("grid", grid_figure(pool), "OOD against ID score in every setting."))
     return Section("Curves", text, items)
 
 
-def _comparisons(pool: Pool, statistics: Statistics) -> Section:
+def _comparisons(pool: Pool, statistics: Statistics, sharing: list[str]) -> Section:
     shown = {
         "sample_efficiency": (
             statistics.efficiency,
@@ -77,6 +110,11 @@ def _comparisons(pool: Pool, statistics: Statistics) -> Section:
             "Pearson's r between the log ratio and effective robustness, across these series.",
         ),
     }
+    if len(statistics.robustness):
+        shown["baseline_fit"] = (
+            statistics.fits,
+            f"The baseline's line on {pool.axes} axes, and the points by which its models miss it.",
+        )
     by_seed = {
         "sample_efficiency_by_seed": statistics.efficiency_by_seed,
         "effective_robustness_by_seed": statistics.robustness_by_seed,
@@ -93,29 +131,42 @@ def _comparisons(pool: Pool, statistics: Statistics) -> Section:
         caption = "A mark for each series and setting, as a mean over seeds."
         items.append(Plot("correlation", correlation_figure(pool, points), caption))
     items += [
-        Table(name, frame, "One estimate a seed:", shown=False)
+        Table(name, without_replicates(frame), "One estimate a seed:", shown=False)
         for name, frame in by_seed.items()
         if len(frame)
     ]
     text = (
-        f"Series are compared with {pool.baseline}, and only where their ID scores overlap. Low "
-        "and high bound a 95% t-interval over seeds. It leaves out the sampling of the test sets "
-        "and is not adjusted for the number of comparisons. A zero-shot model is the same in every "
-        "seed, so its intervals show the baseline's spread alone."
+        f"Series are compared with {pool.baseline}, only where their ID scores overlap, and "
+        "without the models at chance. Low and high bound a 95% interval that allows for the "
+        "seeds and for the sampling of the test rows, which all series share. It is not adjusted "
+        "for the number of comparisons."
     )
-    return Section("Comparisons", text, items)
+    return Section("Comparisons", " ".join([text, *sharing]), items)
 
 
-def _scores(pool: Pool) -> Section:
+def _scores(pool: Pool, statistics: Statistics, sharing: list[str]) -> Section:
+    key = ["id", "series", "size"]
+    described = pool.cells[[*key, "method", *["shots"] * int(pool.cells["shots"].notna().any())]]
+    by_group = ["id", "set", "group", "series", "size"]
     means = {
-        "id_means": (seed_means(pool.cells, ["id", "series", "size"], ["id_"]), "ID test scores."),
+        "id_means": (
+            seed_means(pool.cells, key, ["id_"]).merge(described.drop_duplicates(key)),
+            "ID test scores.",
+        ),
         "ood_means": (
             seed_means(pool.scores, ["id", "ood", "series", "size"], ["ood_"]),
             "OOD scores.",
         ),
-        "group_means": (
-            seed_means(pool.groups, ["id", "set", "group", "series", "size"], [""]),
-            "Scores by group.",
+        "group_means": (seed_means(pool.groups, by_group, [""]), "Scores by group."),
+        "group_label_means": (
+            seed_means(pool.group_labels, [*by_group, "label"], [""]),
+            "Accuracy by group and true label. A model that follows a heuristic of HANS is near "
+            "100 on one label and near 0 on the other.",
+        ),
+        "trivial_baselines": (
+            statistics.trivial,
+            "Dev scores of each size's first seed, beside those of the commonest class and of a "
+            "bag-of-words logistic regression on the same examples.",
         ),
     }
     items: list[Table | Plot] = [
@@ -124,15 +175,22 @@ def _scores(pool: Pool) -> Section:
         if len(frame)
     ]
     items.append(_robustness(pool))
-    if len(pool.groups):
-        items.append(Table("groups", pool.groups, "Each cell's scores by group.", shown=False))
+    by_cell = {
+        "groups": (pool.groups, "Each cell's scores by group."),
+        "group_labels": (pool.group_labels, "Each cell's accuracy by group and label."),
+    }
+    items += [
+        Table(name, without_replicates(frame), caption, shown=False)
+        for name, (frame, caption) in by_cell.items()
+        if len(frame)
+    ]
     text = (
-        f"Mean {METRIC_NAMES[pool.metric]} over seeds in percent, with its standard deviation and "
-        "95% t-interval. A zero-shot model counts as one seed."
+        f"Mean {pool.title} over seeds in percent, with its standard deviation, and a 95% interval "
+        "that allows for the seeds and the test rows. A zero-shot model counts as one seed."
     )
-    return Section("Scores", text, items)
+    return Section("Scores", " ".join([text, *sharing]), items)
 
 
 def _robustness(pool: Pool) -> Table:
-    caption = "Each cell's ID and OOD scores in both metrics, with Clopper-Pearson intervals."
-    return Table("robustness", pool.scores, caption, shown=False)
+    caption = "Each cell's ID and OOD scores in every metric, with Clopper-Pearson intervals."
+    return Table("robustness", without_replicates(pool.scores), caption, shown=False)

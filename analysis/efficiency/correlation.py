@@ -1,6 +1,9 @@
 """Whether series that need fewer examples are also more robust: the paper's central question."""
 
 import math
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,40 +22,47 @@ def correlation_table(efficiency: pd.DataFrame, robustness: pd.DataFrame) -> pd.
     """Pearson's r between log ratio and effective robustness, per setting and overall.
 
     The arguments are the tables by seed. Each seed gives one r across the series, with the baseline
-    at (0, 0). The mean and t-interval over seeds are taken on Fisher's z = artanh r.
+    at (0, 0). The mean and interval are taken on Fisher's z = artanh r.
     """
     key = ["id", "series", "seed"]
-    points = robustness.merge(efficiency[[*key, "ratio"]], on=key)
-    rows = [
-        ["setting", id, ood, *_estimate(part)] for (id, ood), part in points.groupby(["id", "ood"])
-    ]
+    ratios = efficiency[[*key, "ratio", "replicates"]].rename(columns={"replicates": "logs"})
+    points = list(robustness.merge(ratios, on=key).itertuples())
+    settings = _grouped(points, lambda point: (point.id, point.ood))
+    rows = [["setting", *names, *_estimate(part)] for names, part in settings.items()]
     if rows:
         rows.append(["overall", None, None, *_estimate(points)])
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def _estimate(points: pd.DataFrame) -> list[object]:
-    points = points.dropna(subset=["ratio", "effective_robustness"])
+def _estimate(points: list[Any]) -> list[object]:
+    points = [point for point in points if not math.isnan(point.ratio + point.effective_robustness)]
     # With a single ratio, however many OOD sets share it, r would only repeat the sign of a gain.
     seeds = [
-        part for _, part in points.groupby("seed") if part.groupby(["id", "series"]).ngroups > 1
+        part
+        for part in _grouped(points, lambda point: point.seed).values()
+        if len({(point.id, point.series) for point in part}) > 1
     ]
-    z = np.arctanh(np.clip([_within_settings(part) for part in seeds], -_LIMIT, _LIMIT))
-    *ends, count = over_seeds(z)
-    used = pd.concat(seeds) if seeds else points
+    *ends, count = over_seeds(
+        np.arctanh(np.clip(_within_settings(part), -_LIMIT, _LIMIT)) for part in seeds
+    )
+    used = {(point.id, point.ood, point.series) for part in seeds or [points] for point in part}
     note = "" if count else NO_VARIATION if seeds else TOO_FEW
-    return [*np.tanh(ends), count, len(used.drop_duplicates(["id", "ood", "series"])), note]
+    return [*np.tanh(ends), count, len(used), note]
 
 
-def _within_settings(points: pd.DataFrame) -> float:
+def _within_settings(points: list[Any]) -> np.ndarray:
     """r after centring each setting, so that differences between settings cannot produce it."""
     centred = []
-    for _, part in points.groupby(["id", "ood"]):
-        values = part[["ratio", "effective_robustness"]].to_numpy(dtype=float)
-        values = np.vstack([[1.0, 0.0], values])
-        values[:, 0] = np.log(values[:, 0])
+    for part in _grouped(points, lambda point: (point.id, point.ood)).values():
+        values = np.array([[point.logs, point.replicates] for point in part])
+        values = np.concatenate([np.zeros_like(values[:1]), values])
         centred.append(values - values.mean(axis=0))
-    x, y = np.vstack(centred).T
-    if min(np.ptp(x), np.ptp(y)) < 1e-9:
-        return math.nan
-    return float(x @ y / math.sqrt((x @ x) * (y @ y)))
+    x, y = np.swapaxes(np.concatenate(centred), 0, 1)
+    if min(np.ptp(x[:, 0]), np.ptp(y[:, 0])) < 1e-9:
+        return np.full(x.shape[1], math.nan)
+    spread = np.sqrt((x * x).sum(axis=0) * (y * y).sum(axis=0))
+    return (x * y).sum(axis=0) / np.maximum(spread, 1e-18)
+
+
+def _grouped(points: list[Any], key: Callable[[Any], Any]) -> dict[Any, list[Any]]:
+    return {names: list(part) for names, part in groupby(sorted(points, key=key), key)}

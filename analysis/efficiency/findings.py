@@ -6,20 +6,22 @@ from typing import Any
 
 import pandas as pd
 
+from oodsweep.analysis.efficiency.labels_needed import dev_sentence, need_sentence
 from oodsweep.analysis.efficiency.means import seed_means
-from oodsweep.analysis.efficiency.pool import Pool
+from oodsweep.analysis.efficiency.pool import CELL_KEY, Pool
 from oodsweep.analysis.efficiency.statistics import Statistics
 from oodsweep.analysis.efficiency.winners import OOD_PREFIX, best_per_series
 from oodsweep.analysis.prose import counted, listed
-from oodsweep.analysis.scores import METRIC_NAMES
 
 
 def efficiency_findings(pool: Pool, statistics: Statistics) -> list[str]:
-    metric = METRIC_NAMES[pool.metric]
+    metric = pool.title
     means = seed_means(pool.cells, ["id", "series", "size"], ["id_"])
-    findings = []
+    findings = [need_sentence(pool, need) for need in statistics.needs]
+    findings += filter(None, (dev_sentence(pool, id) for id in pool.chance if statistics.needs))
     for id, best in best_per_series(pool).groupby("id"):
         findings.append(_best(best.iloc[0], metric))
+        findings += _by_label(pool, best.iloc[0])
         findings += _growth(means[(means["id"] == id) & (means["series"] == pool.baseline)], metric)
         for series in pool.series:
             findings += [_ratio(row, metric) for row in _of(statistics.efficiency, id, series)]
@@ -27,6 +29,9 @@ def efficiency_findings(pool: Pool, statistics: Statistics) -> list[str]:
             if rows := _of(statistics.robustness, id, series):
                 opening = f"Robustness of {series} against {pool.baseline}, at equal {id} {metric}."
                 sentences = [opening, *map(_robustness, rows)]
+                own = statistics.robustness_by_seed
+                if own[(own["id"] == id) & (own["series"] == series)]["models_at_chance"].any():
+                    sentences.append("Its models at chance are left out.")
                 if _of(statistics.zero_shot, id, series) and any(row.seeds > 1 for row in rows):
                     sentences.append("Only the baseline varies between these seeds.")
                 findings.append(" ".join(sentences))
@@ -51,6 +56,22 @@ def _best(model: pd.Series, metric: str) -> str:
         f"{training if model['size'] else 'with no training'}. "
         f"Its {metric} is {listed(scores, most=len(scores))}."
     )
+
+
+def mean_score(row: Any) -> str:
+    """A row of ID means as `72.1 (95% interval 70.0 to 74.2 over 3 seeds)`."""
+    return f"{row.id_score:.1f} ({_interval(row.id_low, row.id_high, row.seeds, '{:.1f}'.format)})"
+
+
+def _by_label(pool: Pool, model: pd.Series) -> Iterator[str]:
+    own = pool.group_labels[(pool.group_labels[CELL_KEY] == model[CELL_KEY]).all(axis=1)]
+    for name, part in own.groupby("set"):
+        labels = [
+            f"on {label} rows, {listed(f'{r.score:.1f} for {r.group}' for r in rows.itertuples())}"
+            for label, rows in part.groupby("label")
+        ]
+        if len(labels) <= 3:
+            yield f"That model's accuracy on {name}, by label and group: {'; '.join(labels)}."
 
 
 def _growth(means: pd.DataFrame, metric: str) -> Iterator[str]:

@@ -1,13 +1,18 @@
 """A series' line of OOD score against ID score (Taori et al. 2020; Miller et al. 2021)."""
 
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from scipy.special import expit, logit, ndtr, ndtri
 
+from oodsweep.analysis.efficiency.tracks import Seeds
+
 _LINKS = {"logit": (logit, expit), "probit": (ndtri, ndtr)}
 _MARGIN = 0.001
 """Scores of 0 and 100 lie at infinity on these axes, so they are moved in by this share."""
+_LEAST_CORRELATION = 0.5
+"""Of log size and ID score. A weaker instrument gives wild slopes."""
 
 
 def to_axis(percent: np.ndarray, axes: str) -> np.ndarray:
@@ -20,24 +25,71 @@ def from_axis(values: np.ndarray, axes: str) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Line:
-    """g(OOD) = intercept + slope · g(ID), with g the logit or the probit."""
+    """g(OOD) = a + b · g(ID), with g the logit or the probit, fitted to all seeds together.
 
-    intercept: float
-    slope: float
+    Each seed has its own line, which is its share of the fit: their mean is the fitted line, and
+    their spread gives its uncertainty.
+    """
+
     axes: str
-    low: float
-    high: float
-    """The ID scores that it was fitted on run from `low` to `high`."""
+    seeds: Seeds
+    """The models that it was fitted to."""
+    intercepts: dict[int, np.ndarray]
+    slopes: dict[int, np.ndarray]
+    """By seed, for each replicate."""
 
-    def predict(self, id_scores: np.ndarray) -> np.ndarray:
-        return from_axis(self.intercept + self.slope * to_axis(id_scores, self.axes), self.axes)
+    @property
+    def span(self) -> tuple[float, float]:
+        """The lowest and highest ID score that it was fitted to."""
+        scores = np.concatenate([track.id[0] for track in self.seeds.values()])
+        return float(scores.min()), float(scores.max())
+
+    @property
+    def coefficients(self) -> tuple[float, float]:
+        """a and b."""
+        a, b = (fmean(own[0] for own in part.values()) for part in (self.intercepts, self.slopes))
+        return a, b
+
+    def on_axis(self, seed: int, id_scores: np.ndarray) -> np.ndarray:
+        """g(OOD) by one seed's line, as replicates × models."""
+        x = to_axis(id_scores, self.axes)
+        return self.intercepts[seed][:, None] + self.slopes[seed][:, None] * x
+
+    def miss(self) -> float:
+        """How far the models lie from it, in points: the root mean square, or the largest mean at
+        one size if that is more."""
+        a, b = self.coefficients
+        tracks = self.seeds.values()
+        sizes = np.concatenate([track.sizes for track in tracks])
+        x, y = np.concatenate([[track.id[0], track.ood[0]] for track in tracks], axis=1)
+        gaps = y - from_axis(a + b * to_axis(x, self.axes), self.axes)
+        by_size = [abs(gaps[sizes == size].mean()) for size in set(sizes)]
+        return float(max(np.sqrt(np.mean(gaps**2)), *by_size))
 
 
-def fit_line(id_scores: np.ndarray, ood_scores: np.ndarray, axes: str) -> Line | None:
-    """Least squares, or None without two different ID scores."""
-    x, y = to_axis(id_scores, axes), to_axis(ood_scores, axes)
-    if len(x) < 2 or np.ptp(x) < 1e-9:
+def fit_line(seeds: Seeds, floor: float, axes: str) -> Line | None:
+    """The line of the trained models above `floor`, or None unless their ID score rises with size.
+
+    Noise in the ID score would flatten a least-squares line. So log size, which moves both scores
+    and has no noise, is the instrument: b = cov(log n, y) / cov(log n, x), within seeds.
+    """
+    seeds = {
+        seed: track.only((track.id[0] > floor) & (track.sizes > 0)) for seed, track in seeds.items()
+    }
+    seeds = {seed: track for seed, track in seeds.items() if len(track.sizes)}
+    if not seeds:
         return None
-    slope = float((x - x.mean()) @ (y - y.mean()) / np.sum((x - x.mean()) ** 2))
-    intercept = float(y.mean() - slope * x.mean())
-    return Line(intercept, slope, axes, float(id_scores.min()), float(id_scores.max()))
+    moments = []
+    for track in seeds.values():
+        x, y = to_axis(track.id, axes), to_axis(track.ood, axes)
+        z = np.log(track.sizes) - np.log(track.sizes).mean()
+        squares = np.full(len(x), z @ z), x.var(axis=1) * len(z)
+        moments.append([x.mean(axis=1), y.mean(axis=1), x @ z, y @ z, *squares])
+    x_mean, y_mean, xz, yz, zz, xx = np.swapaxes(moments, 0, 1)
+    if xz[:, 0].sum() <= _LEAST_CORRELATION * np.sqrt(zz[:, 0].sum() * xx[:, 0].sum()) + 1e-9:
+        return None
+    slope = yz.sum(axis=0) / xz.sum(axis=0)
+    tilts = (yz - slope * xz) / xz.mean(axis=0)
+    intercepts = y_mean - slope * x_mean - tilts * x_mean.mean(axis=0)
+    by_seed = (dict(zip(seeds, values, strict=True)) for values in (intercepts, slope + tilts))
+    return Line(axes, seeds, *by_seed)

@@ -8,9 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from oodsweep.analysis.efficiency.line import fit_line, from_axis, to_axis
-from oodsweep.analysis.efficiency.pool import without_repeats
-from oodsweep.analysis.intervals import over_seeds
+from oodsweep.analysis.efficiency.line import Line, fit_line, from_axis
+from oodsweep.analysis.efficiency.pool import Pool, without_repeats
+from oodsweep.analysis.efficiency.tracks import tracks_of
+from oodsweep.analysis.intervals import mean_and_margin
 
 Styles = dict[str, dict[str, Any]]
 
@@ -34,6 +35,7 @@ ZERO_SHOT: dict[str, Any] = {
     "linestyle": "none",
     "zorder": 5,
 }
+CHANCE: dict[str, Any] = {"color": "#ececec", "linewidth": 0, "zorder": 0}
 DIAGONAL: dict[str, Any] = {"color": "#777777", "linestyle": "--", "linewidth": 0.8}
 
 
@@ -68,13 +70,16 @@ def draw_examples(axes: Axes, models: pd.DataFrame, styles: Styles) -> None:
     axes.grid(True)
 
 
-def draw_robustness(axes: Axes, models: pd.DataFrame, styles: Styles, scale: str) -> None:
+def draw_robustness(axes: Axes, models: pd.DataFrame, styles: Styles, pool: Pool) -> None:
     """OOD score against ID score, with each series' line and band, and y = x."""
+    [((id,), tracks)] = tracks_of(models, ["id"]).items()
     for style, own, means in _series(models, styles):
         if (own["size"] == 0).all():
             axes.plot(own["id_score"], own["ood_score"], **style, **ZERO_SHOT)
             continue
-        _draw_fit(axes, own, means["id_score"], style["color"], scale)
+        series = own["series"].iloc[0]
+        if line := fit_line(tracks[series], pool.floors[id], pool.axes):
+            _draw_fit(axes, line, style["color"], series == pool.baseline)
         axes.plot(own["id_score"], own["ood_score"], **style, **SEED)
         axes.plot(means["id_score"], means["ood_score"], linestyle="none", **style, **MEAN)
     left, right = _padded(models["id_score"].min(), models["id_score"].max())
@@ -82,28 +87,21 @@ def draw_robustness(axes: Axes, models: pd.DataFrame, styles: Styles, scale: str
     inset = (right - left) / 6
     low = min(models["ood_score"].min(), right - inset)
     high = max(models["ood_score"].max(), left + inset)
+    if models["id_score"].min() <= pool.floors[id]:
+        axes.axvspan(left, pool.floors[id], **CHANCE)
     axes.plot([-5, 105], [-5, 105], zorder=1, **DIAGONAL)
     axes.set(xlim=(left, right), ylim=_padded(low, high))
     axes.grid(True)
 
 
-def _draw_fit(axes: Axes, own: pd.DataFrame, span: pd.Series, colour: str, scale: str) -> None:
-    """The mean of the seeds' lines, and its pointwise t-interval, on the fitted scale."""
-    fits = [
-        fit_line(seed["id_score"].to_numpy(float), seed["ood_score"].to_numpy(float), scale)
-        for _, seed in own.groupby("seed")
-    ]
-    lines = [line for line in fits if line]
-    if not lines:
-        return
-    grid = np.linspace(span.min(), span.max(), 40)
-    estimates = [
-        over_seeds(line.intercept + line.slope * x for line in lines)[:3]
-        for x in to_axis(grid, scale)
-    ]
-    mean, low, high = from_axis(np.array(estimates).T, scale)
-    axes.plot(grid, mean, color=colour, linewidth=1.3, zorder=2)
-    if len(lines) >= 3:  # With two seeds t is 12.7, and the band would fill the panel.
+def _draw_fit(axes: Axes, line: Line, colour: str, is_baseline: bool) -> None:
+    """The line, and its pointwise interval on the fitted scale."""
+    grid = np.linspace(*line.span, 40)
+    middle, margin = mean_and_margin(np.array([line.on_axis(seed, grid) for seed in line.seeds]))
+    axes.plot(grid, from_axis(middle, line.axes), color=colour, linewidth=1.3, zorder=2)
+    # With two seeds t is 12.7, and several such bands would hide each other.
+    if len(line.seeds) >= (2 if is_baseline else 3):
+        low, high = (from_axis(middle + side * margin, line.axes) for side in (-1, 1))
         axes.fill_between(grid, low, high, color=colour, alpha=0.12, linewidth=0)
 
 

@@ -8,8 +8,14 @@ import pandas as pd
 from oodsweep.analysis.efficiency.chance import Chance, chance_of
 from oodsweep.analysis.efficiency.compatibility import check_compatible
 from oodsweep.analysis.run import Run
-from oodsweep.analysis.scores import headline_metric
-from oodsweep.analysis.tables import cells_table, groups_table, hyperparameters, robustness_table
+from oodsweep.analysis.scores import headline_metric, metric_title
+from oodsweep.analysis.tables import (
+    cells_table,
+    group_labels_table,
+    groups_table,
+    hyperparameters,
+    robustness_table,
+)
 from oodsweep.core.errors import InputError, suggest
 
 CELL_KEY = ["id", "series", "size", "seed"]
@@ -17,19 +23,33 @@ CELL_KEY = ["id", "series", "size", "seed"]
 
 @dataclass(frozen=True)
 class Pool:
+    runs: Sequence[Run]
     metric: str
+    target: float | None
     axes: str
     baseline: str
     series: list[str]
     """In the study's order, finished or not, so that colours stay as a run goes on."""
     hyperparameters: list[str]
     cells: pd.DataFrame
-    """As `cells_table`; the next two are as `robustness_table` and `groups_table`."""
+    """As `cells_table`; the next are as `robustness_table`, `groups_table` and so on."""
     scores: pd.DataFrame
     groups: pd.DataFrame
+    group_labels: pd.DataFrame
     chance: dict[str, Chance]
     """On each ID test set."""
+    ood_chance: dict[tuple[str, str], Chance]
     unfinished: int
+
+    @property
+    def title(self) -> str:
+        """The metric's name in a sentence."""
+        return metric_title(self.metric)
+
+    @property
+    def floors(self) -> dict[str, float]:
+        """For each ID set, the score up to which a model is at chance."""
+        return {id: chance.ceiling for id, chance in self.chance.items()}
 
     @property
     def settings(self) -> list[tuple[str, str]]:
@@ -38,7 +58,7 @@ class Pool:
 
 
 def pool_runs(runs: Sequence[Run], baseline: str | None = None, axes: str | None = None) -> Pool:
-    """Join runs, or raise `InputError`. The baseline and the axes default to the first run's."""
+    """Join runs, or raise `InputError`. The baseline, axes and target are the first run's."""
     check_compatible(runs)
     first = runs[0].manifest
     planned = [cell for run in runs for cell in run.manifest.cells]
@@ -50,7 +70,9 @@ def pool_runs(runs: Sequence[Run], baseline: str | None = None, axes: str | None
     cells = _once([cells_table(run) for run in runs], CELL_KEY)
     sources = {cell.id: run for run in runs for cell in run.done}
     return Pool(
+        runs=runs,
         metric=metric,
+        target=first.target,
         axes=axes or first.axes,
         baseline=baseline or first.baseline or next(iter(trained + series), ""),
         series=series,
@@ -58,6 +80,15 @@ def pool_runs(runs: Sequence[Run], baseline: str | None = None, axes: str | None
         cells=cells,
         scores=_once([robustness_table(run) for run in runs], [*CELL_KEY, "ood"]),
         groups=_once([groups_table(run) for run in runs], [*CELL_KEY, "set", "group"]),
+        group_labels=_once(
+            [group_labels_table(run) for run in runs], [*CELL_KEY, "set", "group", "label"]
+        ),
+        ood_chance={
+            (p.id, p.ood): chance_of(run.examples(p.data), metric)
+            for run in runs
+            for p in run.manifest.pairings
+            if any(cell.id == p.id for cell in run.done)
+        },
         chance={id: chance_of(run.examples(f"{id}/test"), metric) for id, run in sources.items()},
         unfinished=len({(c.id, c.series, c.size, c.seed) for c in planned}) - len(cells),
     )
@@ -65,7 +96,8 @@ def pool_runs(runs: Sequence[Run], baseline: str | None = None, axes: str | None
 
 def without_repeats(frame: pd.DataFrame) -> pd.DataFrame:
     """Keep one seed of each zero-shot result: the other seeds hold copies of it."""
-    key = [column for column in ("id", "ood", "set", "group", "series", "size") if column in frame]
+    names = ("id", "ood", "set", "group", "label", "series", "size")
+    key = [column for column in names if column in frame]
     return frame[~((frame["size"] == 0) & frame.duplicated(key))]
 
 

@@ -1,16 +1,19 @@
-"""Every comparison of a pool's series with its baseline."""
+"""Every comparison of a pool's series: with its baseline, with trivial ones, and with a target."""
 
 from dataclasses import dataclass
 
 import pandas as pd
 
 from oodsweep.analysis.efficiency.comparisons import (
+    baseline_fits,
     efficiency_by_seed,
     mean_over_seeds,
     robustness_by_seed,
 )
 from oodsweep.analysis.efficiency.correlation import correlation_table
+from oodsweep.analysis.efficiency.labels_needed import Need, labels_needed
 from oodsweep.analysis.efficiency.pool import Pool
+from oodsweep.analysis.efficiency.trivial import trivial_table
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,15 @@ class Statistics:
     zero_shot: pd.DataFrame
     robustness: pd.DataFrame
     correlation: pd.DataFrame
+    fits: pd.DataFrame
+    trivial: pd.DataFrame
+    needs: list[Need]
 
 
 def compare_series(pool: Pool) -> Statistics:
-    floors = {id: chance.ceiling for id, chance in pool.chance.items()}
+    floors = pool.floors
     efficiency = efficiency_by_seed(pool.cells, pool.baseline, floors)
-    robustness = robustness_by_seed(pool.scores, pool.baseline, pool.axes)
+    robustness = robustness_by_seed(pool.scores, pool.baseline, floors, pool.axes)
     zero_shot = efficiency["zero_shot"].astype(bool)
     return Statistics(
         efficiency_by_seed=efficiency,
@@ -35,4 +41,7 @@ def compare_series(pool: Pool) -> Statistics:
         zero_shot=mean_over_seeds(efficiency[zero_shot], "worth", geometric=True),
         robustness=mean_over_seeds(robustness, "effective_robustness"),
         correlation=correlation_table(efficiency, robustness),
+        fits=baseline_fits(pool.scores, pool.baseline, floors, pool.axes),
+        trivial=trivial_table(pool.runs),
+        needs=labels_needed(pool),
     )

@@ -5,7 +5,6 @@ import pandas as pd
 from oodsweep.analysis.content import Section, Table
 from oodsweep.analysis.efficiency.pool import CELL_KEY, Pool
 from oodsweep.analysis.intervals import wilson_low
-from oodsweep.analysis.scores import METRIC_NAMES
 
 OOD_PREFIX = "ood:"
 
@@ -40,7 +39,7 @@ def best_per_series(pool: Pool) -> pd.DataFrame:
 def winners_section(pool: Pool) -> Section:
     return Section(
         "Best models",
-        f"Chosen on ID dev; test sets play no part. Scores are {METRIC_NAMES[pool.metric]} in "
+        f"Chosen on ID dev; test sets play no part. Scores are {pool.title} in "
         "percent, each of one model with one seed.",
         [
             Table(

@@ -34,7 +34,14 @@ def full(tmp_path_factory):
 
 def test_a_full_report_has_its_files(full):
     folder, content = full
-    stems = {"curves-sst2-imdb", "curves-sst2-_c_r", "grid", "correlation", "search"}
+    stems = {
+        "learning-sst2",
+        "curves-sst2-imdb",
+        "curves-sst2-_c_r",
+        "grid",
+        "correlation",
+        "search",
+    }
     assert set(files(folder, "figures")) == {f"{s}.{end}" for s in stems for end in ("png", "pdf")}
     assert {"trials.csv", "best.csv", "effective_robustness.tex"} <= set(files(folder, "tables"))
     robustness = pd.read_csv(folder / "tables/robustness.csv")
@@ -51,7 +58,7 @@ def test_the_page_is_self_contained_and_text_stays_text(full):
     assert "note =&lt;script&gt;$\\x$_&amp;{{7*7}}" in page
     assert [source[:22] for source in re.findall(r'src="([^"]*)"', page)] == [
         "data:image/png;base64,"
-    ] * 5
+    ] * 6
     for link in re.findall(r'<a href="([^"]*)"', page):
         assert f'id="{link[1:]}"' in page if link.startswith("#") else (folder / link).exists()
     assert re.findall("<h2>(.*)</h2>", page)[0] == "Answer"
@@ -77,7 +84,9 @@ def test_a_changed_study_leaves_no_stale_files_and_equal_results_give_equal_file
     write_report(planted_run(tmp_path / "a", **design).save())
     for name in "ab":
         write_report(planted_run(tmp_path / name, oods=[], **design).save())
-    assert set(files(tmp_path / "a", "figures")) == {"curves-sst2.png", "curves-sst2.pdf"}
+    assert set(files(tmp_path / "a", "figures")) == {
+        f"{stem}-sst2.{end}" for stem in ("curves", "learning") for end in ("png", "pdf")
+    }
     for part in ("tables", "figures"):
         assert files(tmp_path / "a", part) == files(tmp_path / "b", part)
 

@@ -2,10 +2,13 @@ import dataclasses
 
 import pytest
 
+from oodsweep.analysis.efficiency.tracks import without_replicates
+from oodsweep.analysis.hardware import mixture_warnings
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.tables import (
     best_table,
     cell_scores,
+    group_labels_table,
     groups_table,
     robustness_table,
     trials_table,
@@ -42,6 +45,26 @@ def test_scores_by_hand_with_collapse_and_groups(nli):
     groups = groups_table(run)[["set", "group", "rows", "score"]]
     assert groups.to_numpy().tolist() == [["hans", "p", 2, 100], ["hans", "q", 2, 50]]
     assert cell_scores(run, run.done[0]) == {"id_test": 50, "hans": 75}
+
+
+def test_hans_is_scored_by_heuristic_and_label(nli):
+    table = group_labels_table(Run(nli.save(metric="macro_f1")))
+    assert table[["group", "label", "rows", "score"]].to_numpy().tolist() == [
+        ["p", "not", 1, 100],
+        ["p", "yes", 1, 100],
+        ["q", "not", 2, 50],
+    ]
+
+
+def test_tables_say_where_they_mix_devices(nli):
+    trials = nli.cells[0].trials
+    trials[0] = trials[0].model_copy(update={"device": "cpu", "precision": "fp32"})
+    assert mixture_warnings(nli.cells) == []
+    assert "device" not in trials_table(Run(nli.save()))
+    trials[1] = trials[1].model_copy(update={"device": "H100", "precision": "fp32"})
+    [warning] = mixture_warnings(nli.cells)
+    assert warning.startswith("The tables mix devices (H100 in 1 trial and cpu in 1 trial). ")
+    assert list(best_table(Run(nli.save()))["device"]) == ["H100"]
 
 
 def test_the_headline_metric_is_the_studys(nli):
@@ -92,7 +115,7 @@ def test_row_order_does_not_follow_the_manifest(tmp_path):
     builder.cells.reverse()
     second = Run(builder.save())
     for table in (trials_table, best_table, robustness_table):
-        assert table(first).equals(table(second))
+        assert without_replicates(table(first)).equals(without_replicates(table(second)))
     assert list(best_table(first)["size"][:4]) == [32, 32, 128, 128]
 
 
@@ -102,5 +125,5 @@ def test_lost_predictions_are_an_error_and_never_a_score(nli, content):
     nli.store.delete(file)
     if content:
         nli.store.write(file, content)
-    with pytest.raises(OodsweepError, match="mnli/test cannot be scored"):
+    with pytest.raises(OodsweepError, match=r"mnli/test cannot be scored|parquet is damaged"):
         robustness_table(Run(nli.save()))

@@ -6,6 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from oodsweep.analysis.content import Table
+from oodsweep.analysis.efficiency.comparisons import (
+    efficiency_by_seed,
+    mean_over_seeds,
+    robustness_by_seed,
+)
+from oodsweep.analysis.efficiency.correlation import correlation_table
+from oodsweep.analysis.efficiency.pool import CELL_KEY
 from oodsweep.core.columns import ragged
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.manifest import (
@@ -41,6 +49,7 @@ class Planted:
 
 BASE, BETTER = Planted("base"), Planted("better", ratio=2, gain=3)
 ZERO_SHOT = Planted("untrained", gain=5, zero_shot=70)
+MANY = [BASE, BETTER, Planted("x", 0.5, 1), Planted("y", 4, 2), Planted("z", 1.5, -2)]
 
 
 def planted_scores(series, sizes=(32, 128, 512, 2048), seeds=(0, 1, 2), noise=0.0, rng=None):
@@ -62,6 +71,31 @@ def planted_scores(series, sizes=(32, 128, 512, 2048), seeds=(0, 1, 2), noise=0.
                 rows.append(("a", "b", one.name, size, seed, *scores))
     columns = ["id", "ood", "series", "size", "seed", "id_score", "ood_score"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def exact(scores):
+    """Scores that no sampling of test rows affects: each is its own only replicate."""
+    sides = [side for side in ("id", "ood") if f"{side}_replicates" not in scores]
+    return scores.assign(
+        **{f"{side}_replicates": list(scores[[f"{side}_score"]].to_numpy(float)) for side in sides}
+    )
+
+
+def compare(scores, floor=0):
+    """The tables of ratios, effective robustness and correlation, against `base`."""
+    scores, floors = exact(scores), {"a": floor}
+    efficiency = efficiency_by_seed(scores.drop_duplicates(CELL_KEY), "base", floors)
+    robustness = robustness_by_seed(scores, "base", floors, "logit")
+    return (
+        mean_over_seeds(efficiency, "ratio", geometric=True),
+        mean_over_seeds(robustness, "effective_robustness"),
+        correlation_table(efficiency, robustness),
+    )
+
+
+def tables_of(content):
+    items = (item for section in content.sections for item in section.items)
+    return {item.name: item.frame for item in items if isinstance(item, Table)}
 
 
 class RunBuilder:

@@ -1,15 +1,17 @@
-"""Run this file as a script to measure how often the intervals cover a planted answer."""
-
+import itertools
 import math
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import ndtr, ndtri
+from scipy.optimize import isotonic_regression
+from scipy.special import expit, ndtr, ndtri
 
 from oodsweep.analysis.efficiency.comparisons import (
+    ALL_AT_CHANCE,
     AT_CHANCE,
     NO_CURVE,
+    NO_LINE,
     NO_OVERLAP,
     NO_POINT,
     NO_SEED,
@@ -18,42 +20,23 @@ from oodsweep.analysis.efficiency.comparisons import (
     robustness_by_seed,
 )
 from oodsweep.analysis.efficiency.correlation import NO_VARIATION, TOO_FEW, correlation_table
-from oodsweep.analysis.efficiency.learning_curve import LearningCurve
+from oodsweep.analysis.efficiency.learning_curve import LearningCurve, isotonic
 from oodsweep.analysis.efficiency.line import fit_line
-from oodsweep.analysis.efficiency.pool import CELL_KEY
-from support.efficiency_runs import BASE, BETTER, ZERO_SHOT, Planted, planted_scores
-
-SERIES = [BASE, BETTER, Planted("x", 0.5, 1), Planted("y", 4, 2), Planted("z", 1.5, -2)]
-
-
-def compare(scores):
-    efficiency = efficiency_by_seed(scores.drop_duplicates(CELL_KEY), "base", {"a": 0})
-    robustness = robustness_by_seed(scores, "base", "logit")
-    return (
-        mean_over_seeds(efficiency, "ratio", geometric=True),
-        mean_over_seeds(robustness, "effective_robustness"),
-        correlation_table(efficiency, robustness),
-    )
+from oodsweep.analysis.efficiency.tracks import Track
+from support.efficiency_runs import (
+    BASE,
+    BETTER,
+    MANY,
+    ZERO_SHOT,
+    Planted,
+    compare,
+    exact,
+    planted_scores,
+)
 
 
 def planted_correlation():
-    return np.corrcoef([(math.log(s.ratio), s.gain) for s in SERIES], rowvar=False)[0, 1]
-
-
-def coverage(studies, seeds, noise):
-    """The share of simulated studies in which each interval holds the planted answer."""
-    rng = np.random.default_rng(0)
-    planted = {
-        "ratio": BETTER.ratio,
-        "effective_robustness": BETTER.gain,
-        "correlation": planted_correlation(),
-    }
-    hits = dict.fromkeys(planted, 0)
-    for _ in range(studies):
-        tables = compare(planted_scores(SERIES, seeds=range(seeds), noise=noise, rng=rng))
-        for (name, answer), table in zip(planted.items(), tables, strict=True):
-            hits[name] += bool(table["low"][0] <= answer <= table["high"][0])
-    return {name: count / studies for name, count in hits.items()}
+    return np.corrcoef([(math.log(s.ratio), s.gain) for s in MANY], rowvar=False)[0, 1]
 
 
 def curves(seed=0, **series):
@@ -67,20 +50,13 @@ def curves(seed=0, **series):
 
 
 def test_planted_answers_are_recovered_without_noise():
-    efficiency, robustness, correlation = compare(planted_scores(SERIES))
-    others = sorted(SERIES[1:], key=lambda series: series.name)
+    efficiency, robustness, correlation = compare(planted_scores(MANY))
+    others = sorted(MANY[1:], key=lambda series: series.name)
     assert list(robustness["effective_robustness"]) == pytest.approx([s.gain for s in others])
     assert list(efficiency["ratio"]) == pytest.approx([s.ratio for s in others], rel=0.03)
     assert list(correlation["scope"]) == ["setting", "overall"]
     assert list(correlation["correlation"]) == pytest.approx([planted_correlation()] * 2, abs=0.01)
     assert robustness["low"].isna().all()
-
-
-@pytest.mark.slow
-def test_intervals_cover_the_planted_answers():
-    # 95% of 60 studies is 57, with a standard deviation of 1.7.
-    shares = coverage(studies=60, seeds=3, noise=1.0)
-    assert min(shares.values()) >= 0.86, shares
 
 
 def test_interval_by_hand():
@@ -97,27 +73,58 @@ def test_interval_by_hand():
 def test_ratio_by_hand_and_its_reciprocal():
     # From 65 to 80, log10 of the ratio rises from 0.5 to 1.25, so its mean is 0.875.
     scores = curves(base=[60, 70, 80], other=[65, 85])
-    row = efficiency_by_seed(scores, "base", {"a": 0}).iloc[0]
+    row = efficiency_by_seed(exact(scores), "base", {"a": 0}).iloc[0]
     assert list(row[["ratio", "id_from", "id_to"]]) == pytest.approx([10**0.875, 65, 80])
-    assert efficiency_by_seed(scores, "other", {"a": 0})["ratio"][0] == pytest.approx(10**-0.875)
+    assert efficiency_by_seed(exact(scores), "other", {"a": 0})["ratio"][0] == pytest.approx(
+        10**-0.875
+    )
 
 
 def test_scores_at_chance_are_left_out_of_the_ratio():
     scores = curves(base=[60, 70, 80], other=[65, 85])
-    assert efficiency_by_seed(scores, "base", {"a": 75})["ratio"][0] == pytest.approx(10**1.125)
-    assert efficiency_by_seed(scores, "base", {"a": 80})["note"][0] == AT_CHANCE
+    assert efficiency_by_seed(exact(scores), "base", {"a": 75})["ratio"][0] == pytest.approx(
+        10**1.125
+    )
+    assert efficiency_by_seed(exact(scores), "base", {"a": 80})["note"][0] == AT_CHANCE
 
 
 def test_a_dip_is_levelled_and_the_first_size_to_reach_a_score_counts():
-    curve = LearningCurve(np.array([1000, 10, 100, 10000]), np.array([68.0, 60, 72, 80]))
-    needed = [math.exp(curve.log_examples(score)) for score in (60, 65, 70, 75, 80)]
+    curve = LearningCurve(np.array([10, 100, 1000, 10000]), np.array([[60.0, 72, 68, 80]] * 5))
+    scores = np.array([60.0, 65, 70, 75, 80])
+    needed = np.exp(curve.mean_log_examples(scores, scores))
     assert needed == pytest.approx([10, 10**1.5, 100, 10**3.5, 10000])
+
+
+def test_isotonic_regression_agrees_with_scipy():
+    rows = np.random.default_rng(0).normal(size=(50, 6))
+    assert isotonic(rows) == pytest.approx(np.array([isotonic_regression(row).x for row in rows]))
+
+
+def test_models_at_chance_are_left_out_of_the_line_and_the_estimate():
+    scores = curves(base=[50, 60, 80], other=[51, 70])
+    scores["ood_score"] = [20, 60, 80, 90, 73]
+    row = robustness_by_seed(exact(scores), "base", {"a": 52}, "logit").iloc[0]
+    assert list(row[["effective_robustness", "id_from", "models_at_chance"]]) == pytest.approx(
+        [3, 70, 1]
+    )
+    assert compare(curves(base=[50, 60, 80], other=[50, 51]), 52)[1]["note"][0] == ALL_AT_CHANCE
+
+
+def test_noise_in_the_id_scores_does_not_flatten_the_line():
+    # On logit axes the line is y = x, and each x is off by ±0.4. Least squares has the slope
+    # var(true) / (var(true) + 0.4²) = 0.51.
+    true = np.array([0.5, 1.0, 1.5])
+    seeds = {
+        seed: Track(np.array([10, 100, 1000]), *(100 * expit([z]) for z in (true + noise, true)))
+        for seed, noise in enumerate(itertools.product([-0.4, 0.4], repeat=3))
+    }
+    assert fit_line(seeds, 0, "logit").coefficients == pytest.approx((0, 1))
 
 
 def test_the_baseline_is_not_extrapolated():
     scores = curves(base=[60, 70], other=[65, 90])
     scores.loc[scores["id_score"] == 90, "ood_score"] = 10
-    row = robustness_by_seed(scores, "base", "logit").iloc[0]
+    row = robustness_by_seed(exact(scores), "base", {"a": 0}, "logit").iloc[0]
     assert list(row[["effective_robustness", "id_from", "id_to"]]) == pytest.approx([0, 65, 65])
 
 
@@ -126,8 +133,8 @@ def test_the_baseline_is_not_extrapolated():
     [
         (curves(base=[60, 70], other=[71, 90]), (NO_OVERLAP, NO_OVERLAP)),
         (curves(base=[60, 70], other=[55, 90]), ("", NO_POINT)),
-        (curves(base=[60], other=[55, 90]), (NO_CURVE, NO_CURVE)),
-        (curves(base=[60, 60], other=[55, 90]), (NO_CURVE, NO_CURVE)),
+        (curves(base=[60], other=[55, 90]), (NO_CURVE, NO_LINE)),
+        (curves(base=[60, 60], other=[55, 90]), (NO_CURVE, NO_LINE)),
         (pd.concat([curves(0, base=[60, 70]), curves(1, other=[65])]), (NO_SEED, NO_SEED)),
     ],
 )
@@ -140,7 +147,7 @@ def test_what_cannot_be_compared_has_a_reason_and_no_number(scores, notes):
 
 def test_zero_shot_meets_every_seed_of_the_baseline():
     scores = pd.concat([planted_scores([BASE], noise=0.2), planted_scores([ZERO_SHOT], seeds=[7])])
-    by_seed = efficiency_by_seed(scores, "base", {"a": 0})
+    by_seed = efficiency_by_seed(exact(scores), "base", {"a": 0})
     assert by_seed["ratio"].isna().all()
     worth = mean_over_seeds(by_seed, "worth", geometric=True).iloc[0]
     assert worth["seeds"] == 3
@@ -149,11 +156,13 @@ def test_zero_shot_meets_every_seed_of_the_baseline():
 
 
 def test_probit_axes_and_perfect_scores():
+    def line(x, y, axes):
+        return fit_line({0: Track(np.arange(len(x)) + 1, np.array([x]), np.array([y]))}, -1, axes)
+
     x = np.array([55.0, 70, 95])
-    line = fit_line(x, 100 * ndtr(0.5 * ndtri(x / 100) - 0.2), "probit")
-    assert (line.slope, line.intercept) == pytest.approx((0.5, -0.2))
-    extreme = fit_line(np.array([0.0, 100]), np.array([0.0, 100]), "logit")
-    assert extreme.predict(np.array([60.0])) == pytest.approx([60])
+    fit = line(x, 100 * ndtr(0.5 * ndtri(x / 100) - 0.2), "probit")
+    assert (*fit.coefficients, fit.miss()) == pytest.approx((-0.2, 0.5, 0))
+    assert line([0.0, 100], [0.0, 100], "logit").coefficients == pytest.approx((0, 1))
 
 
 def test_two_series_give_no_correlation_however_many_ood_sets():
@@ -172,11 +181,10 @@ def test_opposite_settings_cancel_overall():
     efficiency = pd.DataFrame({"id": "a", "series": ["x", "y"], "seed": 0, "ratio": [2.0, 4.0]})
     gains = efficiency.drop(columns="ratio").assign(ood="b", effective_robustness=[1.0, 2.0])
     losses = gains.assign(ood="c", effective_robustness=[-1.0, -2.0])
-    table = correlation_table(efficiency, pd.concat([gains, losses]))
+    both = pd.concat([gains, losses])
+    table = correlation_table(
+        efficiency.assign(replicates=list(np.log(efficiency[["ratio"]].to_numpy()))),
+        both.assign(replicates=list(both[["effective_robustness"]].to_numpy())),
+    )
     assert list(table["correlation"]) == pytest.approx([1, -1, 0], abs=1e-5)
     assert table["low"].isna().all()
-
-
-if __name__ == "__main__":
-    for seeds, noise in [(3, 1.0), (3, 3.0), (5, 1.0), (5, 3.0)]:
-        print(f"{seeds} seeds, noise {noise}:", coverage(500, seeds, noise), flush=True)

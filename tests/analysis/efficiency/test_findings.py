@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from oodsweep.analysis.efficiency.cautions import efficiency_warnings
+from oodsweep.analysis.efficiency.cautions import efficiency_doubts
 from oodsweep.analysis.efficiency.findings import efficiency_findings
 from oodsweep.analysis.efficiency.means import seed_means
 from oodsweep.analysis.efficiency.pool import pool_runs
@@ -26,9 +26,8 @@ def told(builder, **manifest):
     """The findings and the warnings, each as one text."""
     pool = pool_runs([Run(builder.save(**manifest))])
     statistics = compare_series(pool)
-    return tuple(
-        "\n".join(say(pool, statistics)) for say in (efficiency_findings, efficiency_warnings)
-    )
+    warnings = (doubt.warning for doubt in efficiency_doubts(pool, statistics))
+    return "\n".join(efficiency_findings(pool, statistics)), "\n".join(warnings)
 
 
 @pytest.fixture
@@ -98,7 +97,7 @@ def test_chance_is_the_largest_class(builder):
     builder.split("sst2/test", Examples(text=["x"] * 100, label=["pos"] * 80 + ["neg"] * 20))
     builder.cell("bert", 32, 0, {"sst2/test": ["pos"] * 100})
     builder.cell("bert", 32, 1, {"sst2/test": ["pos"] * 85 + ["neg"] * 15})
-    assert "at chance on sst2 with 32 examples (1 of 2 seeds)" in told(builder)[1]
+    assert "1 of 2 models is at chance, for bert on sst2 with 32 examples" in told(builder)[1]
 
 
 def test_many_more_dev_labels(builder):
@@ -130,3 +129,13 @@ def test_a_small_dev_set_does_not_win_by_luck(builder):
 def test_zero_shot_models_alone_draw_no_advice_on_sizes(tmp_path):
     other = dataclasses.replace(ZERO_SHOT, name="other")
     assert "not compared" not in told(planted_run(tmp_path, series=(ZERO_SHOT, other)))[1]
+
+
+def test_a_baseline_that_bends_draws_a_warning(builder):
+    builder.pair("sst2", "imdb", balanced("imdb", 100))
+    for series in ("base", "other"):
+        for size, inside, outside in [(10, 60, 60), (100, 70, 60), (1000, 80, 80)]:
+            shifted = {"imdb/test": predictions_scoring(outside, 100)}
+            builder.cell(series, size, 0, scoring(inside) | shifted)
+    # The slope is 1 and the intercept -0.147, so at 70 the line gives 66.8.
+    assert "The line of base fits badly: its own models miss it by 6.8" in told(builder)[1]

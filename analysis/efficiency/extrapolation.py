@@ -1,0 +1,101 @@
+"""A series' mean ID score at any size, with its 95% band: measured, then extended by a fit."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oodsweep.analysis.efficiency.learning_curve import isotonic
+from oodsweep.analysis.efficiency.tracks import Seeds
+from oodsweep.analysis.intervals import mean_and_margin
+
+HORIZON = 16
+"""A curve is extended to at most this many times its largest size."""
+
+_FITTED_SIZES = 4
+_EXPONENTS = np.geomspace(0.05, 1.0, 25)
+_LEAST_NOISE = 0.5
+_MISS_BY_GAIN, _MISS_BY_DOUBLING = 0.45, 0.4
+"""The 95% allowance for a curve that is no power law: a share of the predicted gain, and points for
+each doubling. benchmarks/extrapolation.py checks them."""
+
+
+@dataclass(frozen=True)
+class ScoreCurve:
+    """Scores that never fall, at rising sizes. The band is NaN where there is none."""
+
+    sizes: np.ndarray
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    measured: int
+    """How many of the sizes were measured. The rest are extrapolated."""
+    seeds: int
+
+    @property
+    def largest(self) -> int:
+        return int(self.sizes[self.measured - 1])
+
+    @property
+    def is_extended(self) -> bool:
+        return len(self.sizes) > self.measured
+
+    def size_for(self, target: float) -> tuple[float, float, float]:
+        """The first size at which the mean reaches the target, and the band's two edges do.
+
+        NaN where one does not. The smallest measured size stands for any up to it.
+        """
+        size, low, high = (self._crossing(s, target) for s in (self.mean, self.high, self.low))
+        return size, low, high
+
+    def _crossing(self, scores: np.ndarray, target: float) -> float:
+        reached = np.flatnonzero(scores >= target - 1e-9)
+        if not len(reached):
+            return math.nan
+        step = slice(max(reached[0] - 1, 0), reached[0] + 1)
+        return math.ceil(math.exp(np.interp(target, scores[step], np.log(self.sizes[step]))) - 1e-6)
+
+
+def score_curve(seeds: Seeds, floor: float) -> ScoreCurve:
+    """From the seeds that have the most sizes. It is extended given three sizes above `floor`."""
+    sizes = max((track.sizes for track in seeds.values()), key=len)
+    values = np.array([t.id for t in seeds.values() if np.array_equal(t.sizes, sizes)])
+    mean, margin = mean_and_margin(values)
+    if not np.isnan(margin).all():
+        margin = np.nan_to_num(margin)
+    mean, measured = isotonic(mean[None])[0], len(sizes)
+    low, high = isotonic(np.array([mean - margin, mean + margin]))
+    fitted = np.flatnonzero(mean > floor)[-_FITTED_SIZES:]
+    if len(fitted) >= 3:
+        doublings = np.linspace(0, math.log2(HORIZON), 33)[1:]
+        gains = _gains(sizes[fitted], values[..., fitted], doublings)
+        gain = np.clip(gains[:, 0].mean(axis=0), 0, 100 - mean[-1])
+        miss = _MISS_BY_GAIN * gain + _MISS_BY_DOUBLING * doublings
+        wide = np.hypot(mean_and_margin(values[..., -1:] + gains)[1], miss)
+        sizes = np.append(sizes, sizes[-1] * 2**doublings)
+        # More labels are taken to do no harm, so the band's edges do not fall.
+        low = np.maximum.accumulate(np.append(low, mean[-1] + gain - wide))
+        high = np.maximum.accumulate(np.append(high, mean[-1] + gain + wide))
+        mean = np.append(mean, mean[-1] + gain)
+    return ScoreCurve(sizes, mean, low.clip(0, 100), high.clip(0, 100), measured, len(values))
+
+
+def _gains(sizes: np.ndarray, values: np.ndarray, doublings: np.ndarray) -> np.ndarray:
+    """What each doubling beyond the last size adds, by score = c − b · size^(−α), kept below 100.
+
+    A few points hardly fix α, so its values are averaged, each weighted by its likelihood for the
+    mean curve. The gain is then linear in the scores, and so is had for every seed and replicate.
+    """
+    mean, count = values[:, 0].mean(axis=0), len(values)
+    shapes = -((sizes / sizes[-1]) ** -_EXPONENTS[:, None])
+    centred = shapes - shapes.mean(axis=1, keepdims=True)
+    to_b = centred / (centred**2).sum(axis=1, keepdims=True)
+    b = to_b @ mean
+    squares = ((mean - mean.mean() - b[:, None] * centred) ** 2).sum(axis=1)
+    noise = values[:, 0].var(axis=0, ddof=1).mean() / count if count > 1 else 0
+    rises = 1 - 2.0 ** -np.outer(_EXPONENTS, doublings)
+    ends = mean[-1] + b * rises[:, -1]
+    possible = ends <= max(100, ends.min())
+    logs = np.where(possible, -squares / (2 * (noise + _LEAST_NOISE**2)), -np.inf)
+    weights = np.exp(logs - logs.max())
+    return values @ (to_b.T * weights / weights.sum()) @ rises

@@ -1,0 +1,121 @@
+"""The first screen of an efficiency study's report."""
+
+import math
+from collections.abc import Iterator
+from itertools import groupby
+
+import pandas as pd
+
+from oodsweep.analysis.content import Summary
+from oodsweep.analysis.efficiency.doubt import Doubt
+from oodsweep.analysis.efficiency.findings import mean_score
+from oodsweep.analysis.efficiency.labels_needed import Need, about, dev_sentence, need_sentence
+from oodsweep.analysis.efficiency.means import seed_means
+from oodsweep.analysis.efficiency.pool import Pool
+from oodsweep.analysis.efficiency.statistics import Statistics
+from oodsweep.analysis.efficiency.winners import best_per_series
+from oodsweep.analysis.prose import counted, listed
+
+_MOST_SETS = 2
+_MOST_DOUBTS = 2
+
+
+def efficiency_summary(
+    pool: Pool, statistics: Statistics, doubts: list[Doubt], sharing: list[str]
+) -> Summary:
+    sets = sorted(set(pool.cells["id"]))
+    needs = [need for need in statistics.needs if need.id in sets[:_MOST_SETS]]
+    answer = list(_needs(pool, needs) if needs else _best(pool, sets[:_MOST_SETS]))
+    if others := sets[_MOST_SETS:]:
+        answer.append(f"The findings below have {listed(others)}.")
+    answer += _comparisons(pool, statistics)
+    seeds = pool.cells[pool.cells["size"] > 0].groupby(["id", "series", "size"]).size()
+    certainty = ["With one seed, nothing here has an interval."]
+    if len(seeds) and seeds.max() > 1:
+        count = " to ".join(dict.fromkeys(map(str, (seeds.min(), seeds.max()))))
+        certainty = [
+            f"Intervals allow for the {count} seeds and for the sampling of the test rows."
+        ]
+    if doubts:
+        certainty.append(f"Take care: {listed(d.gist for d in doubts[:_MOST_DOUBTS])}.")
+    steps = [*(doubt.remedy for doubt in doubts[:_MOST_DOUBTS]), _next(pool, needs)]
+    figure = f"learning-{sets[0]}"
+    if not needs and statistics.robustness["seeds"].any():
+        compared = statistics.robustness[statistics.robustness["seeds"] > 0]
+        figure = "curves-{id}-{ood}".format(**compared.iloc[0])
+    return Summary(answer, [*certainty, *sharing], steps, figure)
+
+
+def _needs(pool: Pool, needs: list[Need]) -> Iterator[str]:
+    for id, (first, *others) in groupby(needs, lambda need: need.id):
+        yield need_sentence(pool, first)
+        rest = f"Other series: {listed(map(_briefly, others), most=4)}. " * bool(others)
+        if sentence := (rest + dev_sentence(pool, id)).strip():
+            yield sentence
+
+
+def _briefly(need: Need) -> str:
+    if math.isnan(need.size):
+        return f"{need.series} does not reach it"
+    return f"{need.series} needs {about(need.size)}{' (extrapolated)' * need.extrapolated}"
+
+
+def _best(pool: Pool, sets: list[str]) -> Iterator[str]:
+    best = best_per_series(pool).drop_duplicates("id")
+    key = ["id", "series", "size"]
+    means = seed_means(pool.cells.merge(best[key]), key, ["id_"])
+    shifted = (
+        pool.scores.merge(best[key]).groupby(["id", "ood"], as_index=False)["ood_score"].mean()
+    )
+    for row in means[means["id"].isin(sets)].itertuples():
+        lead = f"The best on {row.id} dev is {row.series}"
+        training = counted(row.size, "example") if row.size else "no training"
+        sentence = f"{lead} with {training}: its test {pool.title} is {mean_score(row)}."
+        own = shifted[shifted["id"] == row.id]
+        scores = listed((f"{r.ood_score:.1f} on {r.ood}" for r in own.itertuples()), most=4)
+        yield from [sentence, f"Out of distribution it scores {scores}."] if scores else [sentence]
+
+
+def _comparisons(pool: Pool, statistics: Statistics) -> Iterator[str]:
+    ratios = statistics.efficiency.dropna(subset=["low"])
+    gains = statistics.robustness.dropna(subset=["low"])
+    for table, neutral, measure, words in [
+        (ratios, 1, "sample efficiency", ("needs fewer examples", "needs more examples")),
+        (gains, 0, "robustness at equal ID score", ("is more robust", "is less robust")),
+    ]:
+        if table.empty:
+            continue
+        sides = table[table["low"] > neutral], table[table["high"] < neutral]
+        verdicts = [
+            f"{series} {word} ({_evidence(part, len(set(pool.cells['id'])) > 1)})"
+            for side, word in zip(sides, words, strict=True)
+            for series, part in side.groupby("series")
+        ]
+        if not verdicts:
+            yield f"Against {pool.baseline}, no difference in {measure} is established."
+            continue
+        rest = " No other difference is established." * (sum(map(len, sides)) < len(table))
+        yield f"Against {pool.baseline}, {listed(verdicts, most=4)}.{rest}"
+
+
+def _evidence(rows: pd.DataFrame, several_sets: bool) -> str:
+    if "ratio" in rows:
+        return listed(
+            f"{max(r.ratio, 1 / r.ratio):.1f} times{f' on {r.id}' * several_sets}"
+            for r in rows.itertuples()
+        )
+    if len(rows) > 2:
+        return f"in {len(rows)} settings"
+    return listed(
+        f"{r.effective_robustness:+.1f} points on {f'{r.id} → ' * several_sets}{r.ood}"
+        for r in rows.itertuples()
+    )
+
+
+def _next(pool: Pool, needs: list[Need]) -> str:
+    if needs and math.isnan(needs[0].size):
+        return "To reach the target, add larger sizes, or a stronger model or method."
+    if needs and needs[0].extrapolated:
+        return f"Check the estimate: label about {about(needs[0].size)} and add that size."
+    advice = "" if needs else " Set `target` to learn how many labels a score takes."
+    return f"Take the best model with `oodsweep export`.{advice}"

@@ -1,0 +1,100 @@
+"""Classifiers without a language model, on the same examples, judged on dev."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from string import punctuation
+
+import pandas as pd
+
+from oodsweep.analysis.efficiency.doubt import Doubt, places
+from oodsweep.analysis.run import Run
+from oodsweep.analysis.scores import headline_metric
+from oodsweep.analysis.tables import in_order
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.words import split_words
+from oodsweep.core.metrics import METRICS, Predictions
+
+MOST_WORK = 250_000
+"""Examples × (classes + 25), beyond which the bag of words would slow the report down."""
+_MOST_CHARACTERS = 2000
+_COLUMNS = ["id", "series", "size", "seed", "dev_rows", "dev_score", "majority", "bag_of_words"]
+
+
+def trivial_table(runs: Sequence[Run]) -> pd.DataFrame:
+    """Each series' first seed at each size, beside the dev scores of the two baselines."""
+    rows: dict[tuple[str, str, int], list[object]] = {}
+    known: dict[tuple[str, ...], list[float]] = {}
+    for run in runs:
+        metric = METRICS[headline_metric(run.manifest)]
+        for cell in in_order(run.done) if metric.task == "classification" else ():
+            place, digests = (cell.id, cell.series, cell.size), run.subsamples(cell)
+            if place in rows or not (cell.size and cell.best and digests):
+                continue
+            if digests not in known:
+                train, dev = map(run.store.read_examples, digests)
+                known[digests] = [
+                    metric.compute(Predictions(guesses, dev)) if guesses else math.nan
+                    for guesses in (_majority(train, dev), _bag_of_words(train, dev))
+                ]
+            rows[place] = [*place, cell.seed, cell.dev_rows, cell.best.dev_score, *known[digests]]
+    return pd.DataFrame([rows[place] for place in sorted(rows)], columns=_COLUMNS)
+
+
+def trivial_doubts(table: pd.DataFrame) -> Iterator[Doubt]:
+    """The bag of words must lead by more than a standard error of the dev score."""
+    error = (table["bag_of_words"] * (100 - table["bag_of_words"]) / table["dev_rows"]) ** 0.5
+    beaten = {
+        "bag_of_words": table[table["bag_of_words"] - table["dev_score"] > error],
+        "majority": table[table["majority"] >= table["dev_score"]],
+    }
+    leads = {
+        "bag_of_words": "A bag-of-words logistic regression on the same examples beats",
+        "majority": "Always naming the commonest class does as well as",
+    }
+    sentences = []
+    for name, rows in beaten.items():
+        if len(rows):
+            worst = rows.iloc[int((rows[name] - rows["dev_score"]).to_numpy().argmax())]
+            where = places(zip(rows["id"], rows["series"], rows["size"], strict=True))
+            sentences.append(
+                f"{leads[name]} {where} (on dev, {worst[name]:.1f} against "
+                f"{worst['dev_score']:.1f}{' at worst' * (len(rows) > 1)})."
+            )
+    if sentences:
+        yield Doubt(
+            "a trivial baseline does as well as some models",
+            " ".join(sentences),
+            "Try a stronger method or model, such as `linear_probe` on a sentence encoder.",
+        )
+
+
+def _majority(train: Examples, dev: Examples) -> list[str]:
+    counts = Counter(map(str, train.label or ()))
+    return [max(sorted(counts), key=counts.__getitem__)] * len(dev)
+
+
+def _bag_of_words(train: Examples, dev: Examples) -> list[str] | None:
+    classes = len(set(train.label or ()))
+    if classes < 2 or len(train) * (classes + 25) > MOST_WORK:
+        return None
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+
+    known, unseen = ([_words(text) for text in part.joined()] for part in (train, dev))
+    if not any(known):
+        return None
+    weights = TfidfVectorizer(analyzer=list, sublinear_tf=True, max_features=20_000)
+    model = LogisticRegression(C=30, solver="newton-cg", tol=1e-3)
+    with warnings.catch_warnings():
+        # At one or two examples a class, the labels look to scikit-learn like a regression target.
+        warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
+        model.fit(weights.fit_transform(known), train.label)
+    return model.predict(weights.transform(unseen)).tolist()
+
+
+def _words(text: str) -> list[str]:
+    return list(
+        filter(None, (w.strip(punctuation) for w in split_words(text[:_MOST_CHARACTERS].lower())))
+    )

@@ -1,0 +1,27 @@
+"""Results that were not all computed in the same way."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from oodsweep.analysis.prose import counted, listed
+from oodsweep.core.manifest import CellRecord
+
+_FACTS = {"device": "devices", "precision": "precisions", "layout": "layouts"}
+
+
+def mixed(cells: Iterable[CellRecord]) -> dict[str, Counter[str]]:
+    """Of device, precision and layout, those that differ between trials, with their counts."""
+    trials = [trial for cell in cells for trial in cell.trials if trial.state != "failed"]
+    counts = {fact: Counter(filter(None, (getattr(t, fact) for t in trials))) for fact in _FACTS}
+    return {fact: count for fact, count in counts.items() if len(count) > 1}
+
+
+def mixture_warnings(cells: Iterable[CellRecord]) -> list[str]:
+    parts = []
+    for fact, counts in mixed(cells).items():
+        shares = (f"{name} in {counted(count, 'trial')}" for name, count in sorted(counts.items()))
+        parts.append(f"{_FACTS[fact]} ({listed(shares)})")
+    return [
+        f"The tables mix {listed(parts)}. Rounding differs between these, which can move a score "
+        "as much as another seed does. `trials.csv` names each trial's."
+    ] * bool(parts)

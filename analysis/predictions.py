@@ -1,0 +1,106 @@
+"""What each model made of each test example, beside its text."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from oodsweep.analysis.run import Run
+from oodsweep.analysis.scores import pairings_of, stored_predictions
+from oodsweep.analysis.tables import CELL_COLUMNS, in_order
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.errors import InputError, suggest
+from oodsweep.core.metrics import METRICS, Predictions
+
+
+def predictions(folder: str | Path, **where: Any) -> pd.DataFrame:
+    """A row for each finished model, or selected detector, and each test example.
+
+    `where` keeps some, by a value or a list for any of `id`, `model`, `size`, `seed` and `set`,
+    and for `method` and `series`, or `detector`. For the ID test set, `set` equals `id`.
+    """
+    run = Run(Path(folder).expanduser())
+    is_detection = run.manifest.kind == "detection"
+    sources = list(_detectors(run) if is_detection else _models(run))
+    if not sources:
+        raise InputError(f"No cell has finished in {folder}.")
+    for column, given in where.items():
+        if column not in (columns := list(sources[0][0])):
+            raise InputError(f"Predictions cannot be chosen by '{column}', only by {columns}.")
+        wanted = list(given) if pd.api.types.is_list_like(given) else [given]
+        present = list(dict.fromkeys(names[column] for names, *_ in sources))
+        if missing := [value for value in wanted if value not in present]:
+            hint = suggest(str(missing[0]), list(map(str, present)))
+            raise InputError(f"No prediction has the {column} {missing[0]!r}. {hint}")
+        sources = [source for source in sources if source[0][column] in wanted]
+        if not sources:
+            raise InputError(f"No {column} is given.")
+    frames = [
+        pd.DataFrame(names | _texts(run.examples(split)) | outputs())
+        for names, split, outputs in sources
+    ]
+    return pd.concat(frames, ignore_index=True)
+
+
+_Source = tuple[dict[str, Any], str, Callable[[], dict[str, Any]]]
+"""The columns that name a model and a set, the set's split, and what reads the outputs."""
+
+
+def _models(run: Run) -> Iterator[_Source]:
+    def outputs(*arguments: Any) -> dict[str, Any]:
+        found = stored_predictions(run, *arguments)
+        return _answers(found) if run.manifest.task == "qa" else _classes(found)
+
+    for cell in in_order(run.done):
+        sets: list[tuple[str, str, dict[str, str]]] = [(cell.id, f"{cell.id}/test", {})]
+        sets += [(p.ood, p.data, p.collapse) for p in pairings_of(run, cell)]
+        for name, split, collapse in sets:
+            names = {column: getattr(cell, column) for column in CELL_COLUMNS} | {"set": name}
+            yield names, split, partial(outputs, cell, split, collapse)
+
+
+def _classes(found: Predictions) -> dict[str, Any]:
+    guesses = np.array([found.collapse.get(name, name) for name in found.predicted])
+    columns = {"prediction": guesses, "correct": guesses == np.array(found.examples.label)}
+    if found.logits is not None:
+        classes = np.array([found.collapse.get(name, name) for name in found.classes])
+        shares = softmax(found.logits.astype(float), axis=1)
+        columns["probability"] = (shares * (guesses[:, None] == classes)).sum(axis=1)
+    return columns
+
+
+def _answers(found: Predictions) -> dict[str, Any]:
+    rows = [
+        Predictions([answer], found.examples.take([row]))
+        for row, answer in enumerate(found.predicted)
+    ]
+    return {
+        "prediction": found.predicted,
+        "correct": [METRICS["exact_match"].compute(row) > 0 for row in rows],
+        "f1": [METRICS["f1"].compute(row) for row in rows],
+    }
+
+
+def _detectors(run: Run) -> Iterator[_Source]:
+    from oodsweep.analysis.detection.results import DETECTOR, DetectionResults
+
+    results = DetectionResults(run)
+
+    def outputs(detector: Any, split: str) -> dict[str, Any]:
+        scores = detector.scores(results.scorers, split)
+        is_ood = split != f"{detector.id}/test"
+        return {"is_ood": is_ood, "score": scores, "rejected": scores > detector.threshold}
+
+    for each in results.selected:
+        for name, split in ({each.id: f"{each.id}/test"} | results.ood_sets(each.id)).items():
+            names = {column: getattr(each, column) for column in (*DETECTOR, "seed")}
+            yield names | {"set": name}, split, partial(outputs, each, split)
+
+
+def _texts(examples: Examples) -> dict[str, Any]:
+    columns = {n: getattr(examples, n) for n in ("text", "pair", "group", "label", "answers")}
+    return {"row": range(len(examples))} | {n: v for n, v in columns.items() if v is not None}

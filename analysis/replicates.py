@@ -1,0 +1,64 @@
+"""A score as other samples of test rows would have given it: balanced repeated replication.
+
+Rows are dealt into blocks, and each replicate adds or subtracts every block's influence on the
+score, by the signs of a Hadamard matrix. All models get the same blocks and signs, so whatever is
+computed from their replicates is paired. The first replicate is the score itself.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from oodsweep.core.data.examples import Examples
+from oodsweep.core.data.sampling import shuffled
+
+REPLICATES = 256
+_JACKKNIFE_BLOCKS = 40
+"""For a metric that is no mean over rows, each block costs a pass over all the others."""
+
+
+class Replicator:
+    def __init__(self, examples: Examples, is_mean: bool) -> None:
+        self._is_mean = is_mean
+        blocks = _blocks(examples, REPLICATES - 1 if is_mean else _JACKKNIFE_BLOCKS)
+        self._shares = np.array([len(block) / len(examples) for block in blocks])
+        if not is_mean:
+            blocks = [sorted(set(range(len(examples))).difference(block)) for block in blocks]
+        self._parts = [(rows, examples.take(rows)) for rows in blocks]
+        # Sylvester's Hadamard matrix, without its constant column.
+        signs = np.ones((1, 1))
+        while len(signs) < REPLICATES:
+            signs = np.kron([[1, 1], [1, -1]], signs)
+        self._signs = signs[:, 1 : len(blocks) + 1]
+
+    def __call__(
+        self, score: float, score_of: Callable[[list[int], Examples], float]
+    ) -> np.ndarray:
+        """`score_of` gives the model's score on some rows, from their numbers and examples."""
+        count = len(self._parts)
+        if count < 2:
+            return np.full(REPLICATES, score)
+        parts = np.array([score_of(rows, examples) for rows, examples in self._parts])
+        if self._is_mean:
+            influence = self._shares * (parts - score) * math.sqrt(count / (count - 1))
+        else:
+            influence = (parts.mean() - parts) * math.sqrt((count - 1) / count)
+        replicates = score + self._signs @ influence
+        replicates[0] = score  # The influences add up to zero, apart from rounding.
+        return replicates
+
+
+def _blocks(examples: Examples, most: int) -> list[list[int]]:
+    """Questions about one context were sampled together, and stay together."""
+    units = defaultdict(list)
+    contexts = examples.pair if examples.answers is not None else None
+    for row, unit in enumerate(contexts or range(len(examples))):
+        units[unit].append(row)
+    members = list(units.values())
+    order = shuffled(len(members), f"blocks {examples.digest}")
+    return [
+        [row for unit in order[first::most] for row in members[unit]]
+        for first in range(min(most, len(members)))
+    ]
