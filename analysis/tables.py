@@ -140,7 +140,7 @@ def _trial_frame(run: Run, trials: list[tuple[CellRecord, TrialRecord]]) -> pd.D
     names, facts = hyperparameters(run), list(mixed(run.manifest.cells))
     rows = [
         _describe(cell)
-        | {"role": getattr(cell, "role", None)}
+        | {"role": cell.role}
         | {fact: getattr(trial, fact) for fact in facts}
         | {name: _option(name, value) for name, value in cell.options.items()}
         | _trial_row(cell, trial, names)
