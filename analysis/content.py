@@ -1,9 +1,12 @@
 """What an analysis contributes to the report. All strings are plain text, escaped on writing."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:  # Every command imports this module, and matplotlib takes most of a second.
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Table:
 class Plot:
     name: str
     """Written as `figures/<name>.png` and `.pdf`, after being made safe as a file name."""
-    figure: Figure
+    figure: "Figure"
     caption: str
 
 
