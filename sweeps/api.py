@@ -34,6 +34,7 @@ __all__ = [
     "export",
     "fetch",
     "plan",
+    "predictions",
     "report",
     "run",
     "status",
@@ -223,6 +224,16 @@ def report(folder: str | Path) -> Results:
     from oodsweep.analysis.report import write_report
 
     return _results(Path(folder), write_report(folder))
+
+
+def predictions(folder: str | Path, **where: Any) -> pd.DataFrame:
+    """A row for each model, or detector, and test example: its text, and what was made of it.
+
+    `where` keeps some, as in `series="tiny", size=[32, 128], seed=0, set="imdb"`.
+    """
+    from oodsweep.analysis.predictions import predictions
+
+    return predictions(folder, **where)
 
 
 def clean(folder: str | Path, *, dry_run: bool = False) -> pd.DataFrame:
