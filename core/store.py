@@ -1,11 +1,13 @@
 """Finished work, keyed by what determines it, in a folder or at an fsspec URI."""
 
 import contextlib
+import hashlib
 import os
 import posixpath
 import re
 import shutil
 import socket
+import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -118,6 +120,20 @@ class Store:
     def download(self, name: str, file: Path) -> None:
         with self._doing("copy", name):
             self._files.get_file(self._path(name), str(file))
+
+    @contextlib.contextmanager
+    def on_disk(self, name: str) -> Iterator[Path]:
+        """A stored file to read, too large for memory: itself, or else a temporary copy."""
+        with tempfile.TemporaryDirectory() as scratch:
+            file = Path(self._path(name)) if self._is_local else Path(scratch) / "copy"
+            if not self._is_local:
+                self.download(name, file)
+            if named := _WEIGHTS.fullmatch(name):
+                with self._doing("read", name), file.open("rb") as content:
+                    digest = hashlib.file_digest(content, "sha256").hexdigest()
+                if not digest.startswith(named["digest"]):
+                    raise self._damage(name)
+            yield file
 
     def delete(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError), self._doing("delete", name):
