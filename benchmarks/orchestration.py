@@ -62,7 +62,7 @@ def run_case(case: Case, folder: Path) -> None:
         "resources": {"cpu": (os.cpu_count() or 1) / case.slots},
     }
     with mock.patch.object(driver, "execute", execute):
-        api.run("quickstart", folder, overrides=overrides)
+        api.run(Path(__file__).with_name("finetune.yaml"), folder, overrides=overrides)
 
 
 def summary(case: Case, folder: Path) -> str:
