@@ -22,6 +22,10 @@ from oodsweep.sweeps.scheduling.jobs import TrainJob
 _GRACE = 5.0
 """Seconds in which, after one rank's error, another may turn out to have died."""
 
+OnProgress = Callable[[float], None]
+Work = Callable[[TrainJob, Store, OnProgress], None]
+"""A rank's part of a job."""
+
 _warm: list[Any] = []
 
 
@@ -57,30 +61,26 @@ class Rank:
             join_ranks(rank, ranks, host, port, device_for(gpu), self.server)
         gc.freeze()  # So that the collection after each trial passes over the libraries.
 
-    def train(self, job: TrainJob, location: str) -> None:
-        from oodsweep.core.training.sharded import ShardedEngine
-        from oodsweep.sweeps.cluster.worker import free_memory, run_trial
-
+    def train(self, work: Work, job: TrainJob, location: str) -> None:
         self.share = 0.0
         try:  # An error is judged and described here, since its causes and frames do not travel.
             with node_errors():
-                run_trial(job, ShardedEngine, Store(location), partial(setattr, self, "share"))
+                work(job, Store(location), partial(setattr, self, "share"))
         except OodsweepError:
             raise
         except Exception as error:
             raise OodsweepError(describe(error)) from error
-        free_memory()
 
     def progress(self) -> float:
         return self.share
 
 
-def train_on_ranks(job: TrainJob, store: Store, on_progress: Callable[[float], None]) -> None:
+def train_on_ranks(work: Work, job: TrainJob, store: Store, on_progress: OnProgress) -> None:
     """Raises what a rank raised. The others would wait for it for ever, so all are replaced."""
     try:
         if not _warm:
             _start(job)
-        running = [rank.train.remote(job, store.location) for rank in _warm]
+        running = [rank.train.remote(work, job, store.location) for rank in _warm]
         _wait(running, lambda: on_progress(ray.get(_warm[0].progress.remote())))
     except BaseException as error:
         while _warm:

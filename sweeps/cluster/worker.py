@@ -37,7 +37,7 @@ def do_job(job: Job, store: Store, on_progress: OnProgress = lambda share: None)
             elif job.engine.type == "deepspeed":
                 from oodsweep.sweeps.cluster.ranks import train_on_ranks
 
-                train_on_ranks(job, store, on_progress)
+                train_on_ranks(run_rank, job, store, on_progress)
             else:
                 run_trial(job, Engine, store, on_progress)
     except (StoreError, NodeError):
@@ -91,6 +91,13 @@ def run_trial(job: TrainJob, kind: type[Engine], store: Store, on_progress: OnPr
         Trainer(trial, engine, store, job.keep).run(
             beat=job.beat, record=not job.again, should_prune=prune, on_progress=on_progress
         )
+
+
+def run_rank(job: TrainJob, store: Store, on_progress: OnProgress) -> None:
+    from oodsweep.core.training.sharded import ShardedEngine
+
+    run_trial(job, ShardedEngine, store, on_progress)
+    free_memory()
 
 
 @lru_cache(maxsize=1)

@@ -53,7 +53,7 @@ def test_a_warm_rank_keeps_no_tensor_of_an_earlier_trial(tiny, tmp_path, monkeyp
     monkeypatch.setattr(sharded, "ShardedEngine", InACycle)
     gc.disable()
     try:
-        ranks.Rank().train(inline.trainings[0], str(tmp_path / "out" / "store"))
+        ranks.Rank().train(worker.run_rank, inline.trainings[0], str(tmp_path / "out" / "store"))
         assert weights
         assert not any(weight() is not None for weight in weights)
     finally:
