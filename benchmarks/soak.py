@@ -20,7 +20,7 @@ import optuna
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from oodsweep.core.models import silence_libraries
-from oodsweep.sweeps.tracking.tracker import QUIET
+from oodsweep.sweeps.tracking.connection import QUIET
 from support.models import save_model
 from support.processes import Started, guarded, kill, trial_workers, wait_for
 from support.studies import COMMAND, efficiency_study, table

@@ -11,6 +11,7 @@ from optuna.storages import BaseStorage
 from oodsweep.analysis.content import Content
 from oodsweep.analysis.render.index import withdraw_outdated_report
 from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.core.live_curve import CURVES, curve_file
 from oodsweep.core.manifest import OWN_STORE, Manifest
 from oodsweep.core.model_copies import share_model
 from oodsweep.core.store import StoreError, write_atomically
@@ -51,7 +52,7 @@ def drive(
                 with _first_contact(manifest):
                     repairs = Repairs(backup)
                     warnings = [] if optuna else backup.restore_optuna()
-                sync = MlflowSync(folder, manifest.name, backup.store, mlflow)
+                sync = MlflowSync(folder, mlflow)
                 with optuna_storage(folder, optuna) as storage:
                     with _first_contact(manifest):  # Before any work, which `clean` might take.
                         backup.save_manifest(manifest)
@@ -62,8 +63,7 @@ def drive(
                         content = driver.complete(storage, address, retry_failed, repairs)
                     finally:
                         sync.stop()
-                content.warnings += [*warnings, *repairs.warnings()]
-                content.warnings += filter(None, [sync.finish()])
+                content.warnings += filter(None, [*warnings, *repairs.warnings(), sync.finish()])
                 for warning in content.warnings:
                     log.warning(warning)
                 return content
@@ -136,6 +136,8 @@ class _Driver:
         for model in self.plan.models if address else []:
             share_model(model, self.sweep.store)
         self.listener.begin(self.manifest, self.sweep.progress())
+        for cell in (cell for cell in self.manifest.cells if cell.state == "pending"):
+            self.sync.update(cell)
         self.sweep.on_change = self._announce
         self.sweep.on_retry = self._retry
         self.sweep.on_warning = self._warn
@@ -144,6 +146,7 @@ class _Driver:
         finally:
             self.listener.end()
             self._save(back_up=True)
+        self._drop_curves()
 
     def report(self) -> Content:
         from oodsweep.analysis.report import write_report
@@ -152,6 +155,12 @@ class _Driver:
         for run in self.sweep.runs:
             content.warnings += run.search.rejected if run.search else []
         return content
+
+    def _drop_curves(self) -> None:
+        """The trials' results have them now."""
+        ours = {curve_file(trial.key) for cell in self.manifest.cells for trial in cell.trials}
+        for file in ours & self.sweep.store.sizes(CURVES).keys():
+            self.sweep.store.delete(file)
 
     def _retry(self, run: CellRun) -> None:
         self.log.warning(f"{run.cell.record.title} runs again: its worker died.")

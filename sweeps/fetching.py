@@ -28,8 +28,7 @@ def fetch(store: str, folder: Path, run: str | None = None) -> Content:
         write_atomically(folder / RESOLVED_FILE, to_yaml(manifest.study).encode())
         manifest.save(folder)
         content = write_report(folder)
-        content.warnings += warnings
-        content.warnings += filter(None, [MlflowSync(folder, manifest.name, opened).finish()])
+        content.warnings += filter(None, [*warnings, MlflowSync(folder).finish()])
         return content
 
 

@@ -14,6 +14,7 @@ _NAMES = {
     "weights": rf"{_KEY}-{_KEY}\.safetensors",
     **dict.fromkeys(["tokens", "outputs", "scores"], rf"{_KEY}\.parquet"),
     **dict.fromkeys(["trials", "snapshots", "curves"], rf"{_KEY}\.json"),
+    "features": rf"{_KEY}/{_KEY}\.parquet",
     "checkpoints": rf"{_KEY}/(journal\.json|\d+/.+\.(safetensors|pt|py|digest))",
     "models": rf"{_KEY}/[^/]+",
     "probes": "[0-9a-f]{32}(-[0-9a-f]{32})?",
@@ -54,6 +55,7 @@ def result_files(manifest: Manifest) -> set[str]:
     """The data, outputs and weights that the report and exports read."""
     files = {examples_file(split.digest) for split in manifest.splits.values()}
     for cell in manifest.cells:
+        files |= {examples_file(split.digest) for split in cell.splits.values()}
         files |= {*cell.files, *(output.file for output in cell.outputs)}
         files |= {file for by_split in cell.scorers.values() for file in by_split.values()}
         files |= set(filter(None, [cell.weights, *(d.weights for d in cell.definitions.values())]))

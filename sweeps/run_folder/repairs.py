@@ -66,7 +66,8 @@ def _is_whole(store: Store, name: str, size: int, thoroughly: bool) -> bool:
         elif name.endswith(".safetensors"):
             if not thoroughly:
                 return size > 8 and _has_every_tensor(store, name, size)
-            store.read(name)
+            with store.on_disk(name):
+                return True
     except DamagedError:
         return False
     return True

@@ -10,32 +10,38 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from oodsweep.core.errors import InputError, OodsweepError
+from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import Manifest
 from oodsweep.sweeps.run_folder.layout import is_running, locked
 from oodsweep.sweeps.search.optuna_storage import sqlite_url
+from oodsweep.sweeps.tracking.connection import MLFLOW_FILE, QUIET
+from oodsweep.sweeps.tracking.sqlite_backend import ARTIFACTS
 from oodsweep.sweeps.tracking.sync import MlflowSync
-from oodsweep.sweeps.tracking.tracker import ARTIFACTS, MLFLOW_FILE, QUIET, Tracker
+from oodsweep.sweeps.tracking.views import WINNERS, view_path
 
 HOST = "127.0.0.1"
 USUAL_PORT = 5000
 
 
-def serve(folder: Path, port: int | None, ready: Callable[[str], None]) -> None:
-    """Serve until interrupted. `ready` gets the address of the runs view once it answers."""
+def serve(
+    folder: Path,
+    port: int | None,
+    ready: Callable[[str], None],
+    warn: Callable[[str], None] = print,
+) -> None:
+    """Serve until interrupted. `ready` gets the address of the winners once it answers."""
     folder = folder.expanduser().absolute()
     manifest = Manifest.load(folder)
     with _listen(port) as listener:
         _configure(folder)
-        experiment = prepare_database(folder, manifest)
+        experiment = prepare_database(folder, manifest, warn)
         # `mlflow server` would start this same app in further processes, which can outlive it.
         import uvicorn
         from mlflow.server.fastapi_app import app
 
         # The app's start-up only clears away the containers and sessions of MLflow's assistant.
         server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off"))
-        view = f"experiments/{experiment}/runs?workflowType=machine_learning"
-        url = f"http://{HOST}:{listener.getsockname()[1]}/#/{view}"
+        url = f"http://{HOST}:{listener.getsockname()[1]}/{view_path(experiment, WINNERS)}"
 
         def announce() -> None:
             while not server.started:
@@ -73,16 +79,13 @@ def _configure(folder: Path) -> None:
     )
 
 
-def prepare_database(folder: Path, manifest: Manifest) -> int:
-    """The study's experiment. A missing database is rebuilt, and a moved one is mended."""
+def prepare_database(folder: Path, manifest: Manifest, warn: Callable[[str], None]) -> int:
+    """The study's experiment, brought up to date unless a run is doing that."""
+    if not is_running(folder):
+        with locked(folder):
+            if warning := MlflowSync(folder).finish():
+                warn(warning)
     try:
-        if not is_running(folder):
-            with locked(folder):
-                store = manifest.open_store(folder)
-                if _find(folder, manifest.name) is not None:
-                    Tracker(folder, manifest.name, store)
-                elif failure := MlflowSync(folder, manifest.name, store).finish():
-                    raise OodsweepError(failure)
         experiment = _find(folder, manifest.name)
     except sqlite3.Error as error:
         raise InputError(

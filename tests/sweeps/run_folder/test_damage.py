@@ -150,7 +150,5 @@ def test_a_trial_starts_afresh_from_a_damaged_checkpoint(finished, tmp_path, dam
     [state] = tmp_path.glob("store/checkpoints/*/*/*.safetensors")
     damage(state)
     assert Inline().run(study, tmp_path).complete
-    weights = [
-        {file.name for file in out.glob("store/weights/*")} for out in (tmp_path, finished[1])
-    ]
-    assert weights[0] == weights[1]  # The names hold a hash of the content.
+    resumed, whole = (Manifest.load(out).cells[0].weights for out in (tmp_path, finished[1]))
+    assert resumed == whole is not None  # The name holds a hash of the content.

@@ -5,16 +5,21 @@ import signal
 import socket
 import subprocess
 import urllib.request
+from collections import Counter
 
 import psutil
 import pytest
 
 from oodsweep.sweeps.tracking import ui
 from oodsweep.sweeps.tracking.sync import MlflowSync
+from oodsweep.sweeps.tracking.views import SETTINGS, view_path
 from support.browser import needs_chromium, rendered
-from support.studies import COMMAND
+from support.detection_runs import synthetic_run
+from support.studies import COMMAND, table
 
 pytestmark = pytest.mark.slow
+
+T = [100, 400, 700, 900]
 
 
 def get(url, body=None):
@@ -25,10 +30,17 @@ def get(url, body=None):
 
 
 @pytest.fixture(scope="module")
-def served(efficiency, tmp_path_factory):
-    """`oodsweep ui` on a run folder that was moved after MLflow's database was written."""
-    first = shutil.copytree(efficiency.folder, tmp_path_factory.mktemp("ui") / "first")
-    assert MlflowSync(first, efficiency.manifest.name, efficiency.store).finish() is None
+def served(efficiency, with_database, tmp_path_factory):
+    """`oodsweep ui` on a run folder that was moved after MLflow's database was written.
+
+    To spare a second server, a detection study wrote its experiment to the same database.
+    """
+    root = tmp_path_factory.mktemp("ui")
+    sweep = synthetic_run(root / "sweep", s=[10, 100], t=T, lambdas=[0.5, 0.99]).folder
+    assert MlflowSync(with_database(sweep)).finish() is None
+    first = shutil.copytree(efficiency.folder, root / "first")
+    shutil.copy(sweep / "mlflow.db", first)
+    assert MlflowSync(first).finish() is None
     folder = first.rename(first.with_name("moved run"))
     arguments = [*COMMAND, "ui", folder, "--port", "0", "--no-browser"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
@@ -60,17 +72,42 @@ def test_a_moved_run_is_served_on_loopback_with_its_artefacts(served, efficiency
     assert not process.children()
 
 
+def cells_of(page, column):
+    """A column of the table of runs, from the top."""
+    rows = re.split(r'(?=<div role="row"[^>]* row-index=")', page)[1:]
+    cell = rf'col-id="{re.escape(column)}"[^>]*>(?:<[^>]*>)*([^<]*)'
+    found = {re.search(r'row-index="(\d+)', r)[1]: m[1] for r in rows if (m := re.search(cell, r))}
+    return [found[index] for index in sorted(found, key=int)]
+
+
 @needs_chromium
-def test_mlflow_opens_on_the_runs_in_a_browser(served, efficiency, tmp_path):
-    page = rendered(served[0], tmp_path)
-    for cell in efficiency.done:
-        assert cell.title in page
+def test_the_landing_page_shows_the_winners_best_first(served, efficiency, tmp_path):
+    page, best = rendered(served[0], tmp_path), table(efficiency.folder, "cells")
+    columns = ["metrics.`dev_score`", "metrics.`id_test`"]
+    shown = list(zip(*(map(float, cells_of(page, name)) for name in columns), strict=True))
+    assert sorted(shown) == sorted(zip(best["dev_score"], best["id_score"], strict=True))
+    assert [dev for dev, _ in shown] == sorted(best["dev_score"], reverse=True)
+    assert "0.003" in cells_of(page, "params.`learning_rate`")
 
 
-def test_a_deleted_mlflow_database_is_rebuilt(efficiency, tmp_path):
-    folder = shutil.copytree(efficiency.folder, tmp_path / "run")
-    assert not (folder / "mlflow.db").exists()
-    assert ui.prepare_database(folder, efficiency.manifest) == 1
+@needs_chromium
+def test_the_settings_view_draws_auroc_against_t(served, tmp_path):
+    page = rendered(served[0].partition("#")[0] + view_path(1, SETTINGS), tmp_path)
+    first = page.split('class="cartesianlayer"')[1]
+    assert re.findall(r'class="[xy]title"[^>]*>([^<]*)', first)[:2] == ["t", "auroc"]
+    places = re.findall(r'class="point[^"]*" transform="translate\(([\d.]+),', first)
+    # For each s and t, `diffusion` has one setting, and `diffusion_maha` one for each λ.
+    assert sorted(Counter(places).values()) == [2 * (1 + 2)] * len(T)
+
+
+def test_a_damaged_mlflow_database_is_kept_and_rebuilt(efficiency, with_database, tmp_path):
+    folder, warnings = with_database(shutil.copytree(efficiency.folder, tmp_path / "run")), []
+    assert MlflowSync(folder).finish() is None
+    shutil.rmtree(folder / "mlflow-artifacts")
+    (folder / "mlflow.db").write_bytes(half := (folder / "mlflow.db").read_bytes()[:200_000])
+    assert ui.prepare_database(folder, efficiency.manifest, warnings.append) == 1
+    assert "mlflow.db was damaged, and is made anew" in warnings[0]
+    assert (folder / "mlflow.db.damaged-1").read_bytes() == half
     assert len(list(folder.glob("mlflow-artifacts/*/*/report.html"))) == len(efficiency.done)
 
 

@@ -1,0 +1,131 @@
+"""What the MLflow run of a cell, of a trial and of a detector's setting should hold."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from oodsweep.analysis.run import Run
+from oodsweep.core.calibration import Calibrated
+from oodsweep.core.calibration.stored_scores import ood_dev_split
+from oodsweep.core.live_curve import Curve
+from oodsweep.core.manifest import CellRecord, Manifest, TrialRecord
+from oodsweep.core.options import value_text
+from oodsweep.core.schema import key_of
+from oodsweep.core.store import examples_file
+from oodsweep.core.trials import TrialResult
+from oodsweep.sweeps.tracking.entries import KEY_TAG, Entry, Input
+from oodsweep.sweeps.tracking.scores import SettingScores, setting_params
+
+PARENT_TAG = "mlflow.parentRunId"
+REPORT_KEY = "report"
+
+_STATUS = {"complete": "FINISHED", "done": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+_CELL_PARAMS = {"id", "model", "revision", "parameters", "method", "size", "shots", "seed", "role"}
+_NAMING = ("id", "model", "detector", "size", "seed")
+_LONGEST_NAME, _LONGEST_TEXT = 250, 5000
+
+
+def trial_key(cell: CellRecord, trial: TrialRecord) -> str:
+    return f"{cell.name}#{trial.number}-{trial.key[:8]}"
+
+
+def setting_key(detector: Calibrated) -> str:
+    return f"{detector.cell or detector.detector}#setting-{key_of(setting_params(detector))}"
+
+
+def trial_entry(
+    manifest: Manifest, cell: CellRecord, trial: TrialRecord, work: TrialResult | Curve
+) -> Entry:
+    entry = _entry(
+        trial_key(cell, trial), f"{cell.title} trial {trial.number}", "trial", trial.state
+    )
+    entry.started = _milliseconds(work.started)
+    entry.tags |= _texts({"state": trial.state, "error": trial.error or ""})
+    entry.tags |= _texts(trial.model_dump(include={"device", "precision", "layout"}))
+    entry.params = _texts(_cell_params(cell) | cell.settings | trial.params)
+    entry.curves = {"train_loss": work.losses}
+    entry.inputs = inputs_of(manifest, cell, tested=False)
+    if isinstance(work, TrialResult):
+        entry.ended = _milliseconds(work.started + work.seconds)
+        entry.scores = {"seconds": work.seconds}
+        final = {} if work.dev_score is None else {work.steps: work.dev_score}
+        entry.curves["dev_score"] = work.checks | final
+    return entry
+
+
+def cell_entry(run: Run, cell: CellRecord, trials: list[Entry], scores: dict[str, float]) -> Entry:
+    """It spans its trials. A cell without any is dated by its stored scores."""
+    entry = _entry(cell.name, cell.title, "cell", cell.state)
+    times = [at for trial in trials for at in (trial.started, trial.ended) if at]
+    if not times and (files := [f for by in cell.scorers.values() for f in by.values()]):
+        times = [_milliseconds(run.store.modified(file)) for file in (files[0], files[-1])]
+    entry.started = min(times, default=entry.started)
+    entry.ended = None if entry.status == "RUNNING" else max(times, default=entry.started)
+    entry.tags |= _texts({"error": cell.error or ""})
+    entry.params, entry.scores = _texts(_cell_params(cell)), dict(scores)
+    entry.inputs = inputs_of(run.manifest, cell, tested=cell.state == "done")
+    if best := cell.best:
+        entry.scores["dev_score"] = best.dev_score or 0.0
+        for name, value in best.params.items():
+            if isinstance(value, int | float):
+                entry.scores[f"best/{name}"] = float(value)
+            else:
+                entry.tags |= _texts({f"best/{name}": value})
+    return entry
+
+
+def setting_entry(setting: SettingScores, cell: CellRecord, parents: list[Entry]) -> Entry:
+    """`parents` are the runs of the cells that it uses, of which an ensemble has several."""
+    params = setting.params
+    parts = [f"{name}={value_text(params[name])}" for name in params if name not in _NAMING]
+    title = "{id} {model} {detector} n={size} seed={seed}".format(**params)
+    entry = _entry(setting_key(setting.detector), " ".join([title, *parts]), "setting", "done")
+    entry.started = min(parent.started for parent in parents)
+    entry.ended = max(parent.ended or parent.started for parent in parents)
+    entry.tags["selected"] = str(setting.selected).lower()
+    if setting.detector.cell:
+        entry.tags[PARENT_TAG] = parents[0].id
+        params = params | {"parameters": cell.parameters}
+        if "beta" in params:  # A plot's axis needs a number.
+            params["beta_end"] = cell.options["beta"][-1]
+    entry.params, entry.scores = _texts(params), setting.scores
+    return entry
+
+
+def report_entry() -> Entry:
+    entry = _entry(REPORT_KEY, "report", "report", "done")
+    entry.ended = entry.started
+    return entry
+
+
+def inputs_of(manifest: Manifest, cell: CellRecord, *, tested: bool) -> list[Input]:
+    """Whole splits: the parameter `size` says how much of train was drawn."""
+    contexts = {f"{cell.id}/train": "training", f"{cell.id}/dev": "validation"}
+    if tested:
+        oods = [pairing.data for pairing in manifest.pairings if pairing.id == cell.id]
+        contexts |= dict.fromkeys([f"{cell.id}/test", *oods], "testing")
+        contexts |= dict.fromkeys(filter(None, [ood_dev_split(manifest, cell.id)]), "validation")
+    names = (name for name in contexts if name in manifest.splits or name in cell.splits)
+    return [
+        Input(name, s.digest, f"{manifest.store}/{examples_file(s.digest)}", s.rows, contexts[name])
+        for name, s in ((name, manifest.split(name, cell)) for name in names)
+    ]
+
+
+def _entry(key: str, name: str, level: str, state: str) -> Entry:
+    tags = {KEY_TAG: key, "level": level, "current": "true", "winner": "false"}
+    status = _STATUS.get(state, "RUNNING")
+    return Entry(name[:_LONGEST_NAME], status, _milliseconds(time.time()), None, tags)
+
+
+def _cell_params(cell: CellRecord) -> dict[str, Any]:
+    options = {name: tuple(v) if isinstance(v, list) else v for name, v in cell.options.items()}
+    return options | cell.model_dump(include=_CELL_PARAMS)
+
+
+def _texts(values: Mapping[str, object]) -> dict[str, str]:
+    return {name: str(v)[:_LONGEST_TEXT] for name, v in values.items() if v is not None}
+
+
+def _milliseconds(seconds: float) -> int:
+    return int(1000 * seconds)

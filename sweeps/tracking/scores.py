@@ -1,0 +1,90 @@
+"""The test scores of finished cells, and of each setting of their detectors, as MLflow metrics."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from oodsweep.analysis.run import Run
+from oodsweep.core.calibration import Calibrated
+from oodsweep.core.manifest import CellRecord, Manifest
+from oodsweep.core.metrics.detection import auroc, far95
+from oodsweep.sweeps.tracking.entries import CURVES
+from oodsweep.sweeps.tracking.names import safe_names
+
+ID_TEST = "id_test"
+
+
+@dataclass(frozen=True)
+class SettingScores:
+    detector: Calibrated
+    params: dict[str, Any]
+    scores: dict[str, float]
+    selected: bool
+
+
+@dataclass
+class TestScores:
+    cells: dict[str, dict[str, float]] = field(default_factory=dict)
+    settings: list[SettingScores] = field(default_factory=list)
+
+
+def ood_names(manifest: Manifest) -> dict[str, str]:
+    """What stands for each OOD set in a metric's name."""
+    taken = [] if manifest.kind == "detection" else [ID_TEST, "seconds", *CURVES]
+    return safe_names(dict.fromkeys(pairing.ood for pairing in manifest.pairings), taken)
+
+
+def scores_of(run: Run, cells: Sequence[CellRecord], *, with_rivals: bool = True) -> TestScores:
+    """Unless the cells come with all their rivals, no setting counts as selected yet."""
+    done = [cell for cell in cells if cell.state == "done"]
+    if run.manifest.kind == "detection":
+        return _of_detectors(run, done, with_rivals)
+    from oodsweep.analysis.scores import headline_metric, id_scores, ood_scores, pairings_of
+
+    found, names, metric = TestScores(), ood_names(run.manifest), headline_metric(run.manifest)
+    for cell in done:
+        found.cells[cell.name] = {ID_TEST: id_scores(run, cell).metrics[metric]} | {
+            names[pairing.ood]: ood_scores(run, cell, pairing).metrics[metric]
+            for pairing in pairings_of(run, cell)
+        }
+    return found
+
+
+def contest(cell: CellRecord) -> tuple[object, ...]:
+    """Equal for the cells among whose settings one is selected. A draw of classes spans sizes."""
+    return cell.id, cell.seed, None if cell.role or cell.unknown else cell.size
+
+
+def setting_params(detector: Calibrated) -> dict[str, Any]:
+    """As in the report's `detection` table."""
+    from oodsweep.analysis.detection.results import describe
+
+    return {name: value for name, value in describe(detector).items() if value is not None}
+
+
+def _of_detectors(run: Run, cells: list[CellRecord], with_rivals: bool) -> TestScores:
+    from oodsweep.analysis.detection.results import DetectionResults
+
+    part = copy.copy(run)
+    part.manifest = run.manifest.model_copy(update={"cells": cells})
+    results, found, sets = DetectionResults(part), TestScores(), ood_names(run.manifest)
+    detectors = safe_names({each.detector for each in results.calibrated})
+    for each in results.calibrated:
+        if each.cell is None and not with_rivals:
+            continue
+        inside = each.scores(results.scorers, f"{each.id}/test")
+        splits = results.ood_sets(each.id).items()
+        outside = {sets[ood]: each.scores(results.scorers, split) for ood, split in splits}
+        scores = {} if each.dev_auroc is None else {"dev_auroc": each.dev_auroc}
+        selected = each.selected and with_rivals
+        for name, measure in {"auroc": auroc, "far95": far95}.items() if outside else []:
+            by_set = {ood: measure(inside, theirs) for ood, theirs in outside.items()}
+            scores[name] = fmean(by_set.values())
+            scores |= {f"{name}/{ood}": value for ood, value in by_set.items()}
+            if selected and each.cell:
+                of_cell, detector = found.cells.setdefault(each.cell, {}), detectors[each.detector]
+                of_cell |= {f"{name}/{detector}/{ood}": value for ood, value in by_set.items()}
+        found.settings.append(SettingScores(each, setting_params(each), scores, selected))
+    return found

@@ -1,0 +1,88 @@
+"""Saved views of MLflow's UI, which it reads from the experiment's tags."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from oodsweep.core.manifest import Manifest
+from oodsweep.sweeps.tracking.scores import ID_TEST, ood_names
+
+WINNERS, SETTINGS = "winners", "settings"
+
+_MOST_SETS = 12
+"""Columns and charts, as a tag's length is limited."""
+_MOST_AXES = 6
+
+
+def view_tags(manifest: Manifest) -> dict[str, str]:
+    """Winners are sorted on dev where there is a dev score, as test scores must choose nothing."""
+    sets = list(ood_names(manifest).values())[:_MOST_SETS]
+    searched = sorted({name for cell in manifest.cells for name in cell.space})
+    if manifest.kind != "detection":
+        columns = _columns(["dev_score", ID_TEST, *sets], searched)
+        return _saved(WINNERS, "Winners", "tags.winner = 'true'", "dev_score", columns)
+    has_dev = bool(manifest.detection and manifest.detection.ood_dev)
+    scores = [*["dev_auroc"] * has_dev, "auroc", "far95", *(f"auroc/{name}" for name in sets)]
+    axes = _axes(manifest)
+    columns = _columns(scores, axes)
+    tags = _saved(WINNERS, "Winners", "tags.selected = 'true'", scores[0], columns)
+    every = columns | _charts(axes[:_MOST_AXES])
+    return tags | _saved(SETTINGS, "Settings", "tags.level = 'setting'", scores[0], every)
+
+
+def view_path(experiment: object, view: str) -> str:
+    """From the UI's root."""
+    query = f"workflowType=machine_learning&viewStateShareKey={view}"
+    mode = "&compareRunsMode=CHART" if view == SETTINGS else ""
+    return f"#/experiments/{experiment}/runs?{query}{mode}"
+
+
+def _axes(manifest: Manifest) -> list[str]:
+    """The parameters in which a detector's settings differ. A detector's own come first."""
+    own: dict[tuple[str, str], set[str]] = {}
+    of_cells: dict[tuple[str, str], set[str]] = {}
+    for cell in manifest.cells:
+        for variant in cell.variants:
+            for found, options in (
+                (own, variant.options | {"s": variant.s}),
+                (of_cells, cell.options),
+            ):
+                for name, value in options.items():
+                    found.setdefault((variant.detector, name), set()).add(str(value))
+    varying = [name for (_, name), values in (own | of_cells).items() if len(values) > 1]
+    return sorted(dict.fromkeys(varying), key=lambda name: name != "t")
+
+
+def _columns(metrics: Iterable[str], params: Iterable[str]) -> dict[str, Any]:
+    names = [*(f"metrics.`{name}`" for name in metrics), *(f"params.`{name}`" for name in params)]
+    return {"selectedColumns": names}
+
+
+def _charts(axes: list[str]) -> dict[str, Any]:
+    numeric = ["beta_end" if name == "beta" else name for name in axes if name != "noise"]
+    score = {"key": "auroc", "type": "METRIC"}
+    params = [{"key": name, "type": "PARAM"} for name in numeric]
+    charts: list[dict[str, Any]] = [{"type": "SCATTER", "xaxis": x, "yaxis": score} for x in params]
+    if len(params) > 1:
+        charts.insert(
+            1, {"type": "CONTOUR", "xaxis": params[0], "yaxis": params[1], "zaxis": score}
+        )
+    if axes:
+        charts.insert(1, {"type": "PARALLEL", "selectedParams": axes, "selectedMetrics": ["auroc"]})
+    common = {"metricSectionId": "sweep", "runsCountToCompare": 1000, "isGenerated": False}
+    return {
+        "compareRunCharts": [c | common | {"uuid": f"sweep-{n}"} for n, c in enumerate(charts)],
+        "compareRunSections": [{"uuid": "sweep", "name": "AUROC by setting", "display": True}],
+        "isAccordionReordered": True,
+        "runsHiddenMode": "SHOW_ALL",
+    }
+
+
+def _saved(key: str, name: str, where: str, order: str, state: dict[str, Any]) -> dict[str, str]:
+    search = {
+        "searchFilter": f"{where} and tags.current = 'true'",
+        "orderByKey": f"metrics.`{order}`",
+        "orderByAsc": False,
+    }
+    view = {"name": name, "createdAt": 0, "state": json.dumps(search | state)}
+    return {f"mlflow.sharedViewState.{key}": json.dumps(view)}
