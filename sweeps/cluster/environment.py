@@ -42,17 +42,20 @@ def environment(values: dict[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def hub_token() -> str | None:
-    """HF_TOKEN, or else the token that `hf auth login` saved."""
+def hub_variables() -> dict[str, str]:
+    """HF_TOKEN, or else the token that `hf auth login` saved. The hub may be asked to renew it."""
     from huggingface_hub import get_token
 
-    return get_token()
+    return _not_given({"HF_TOKEN": get_token()})
 
 
 def worker_variables(store: str) -> dict[str, str]:
-    """What a cluster's workers need of the driver's environment, beyond what a job gives them."""
+    """What a cluster's workers need of the driver's environment, besides `hub_variables`."""
     names = ["HF_ENDPOINT", REHEARSAL_VARIABLE, *(_FOR_S3 if store.startswith("s3") else ())]
-    found = {name: os.environ.get(name) for name in names} | {"HF_TOKEN": hub_token()}
+    return _not_given({name: os.environ.get(name) for name in names}) | {STORE_VARIABLE: store}
+
+
+def _not_given(found: dict[str, str | None]) -> dict[str, str]:
+    """Ray refuses a variable that the job gives its workers already."""
     given = job_environment().get("env_vars", {})
-    variables = {name: value for name, value in found.items() if value and name not in given}
-    return variables | {STORE_VARIABLE: store}
+    return {name: value for name, value in found.items() if value and name not in given}

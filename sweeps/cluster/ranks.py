@@ -3,10 +3,11 @@
 A rank imports torch only once it knows which GPUs it sees, since CUDA reads that once.
 """
 
+import contextlib
 import gc
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -57,22 +58,30 @@ class Rank:
         from oodsweep.core.training.sharded import join_ranks
         from oodsweep.sweeps.cluster.devices import device_for
 
-        with node_errors():
+        with _judged():
             join_ranks(rank, ranks, host, port, device_for(gpu), self.server)
         gc.freeze()  # So that the collection after each trial passes over the libraries.
 
     def train(self, work: Work, job: TrainJob, location: str) -> None:
         self.share = 0.0
-        try:  # An error is judged and described here, since its causes and frames do not travel.
-            with node_errors():
-                work(job, Store(location), partial(setattr, self, "share"))
-        except OodsweepError:
-            raise
-        except Exception as error:
-            raise OodsweepError(describe(error)) from error
+        with _judged():
+            work(job, Store(location), partial(setattr, self, "share"))
 
     def progress(self) -> float:
         return self.share
+
+
+@contextlib.contextmanager
+def _judged() -> Iterator[None]:
+    """An error's causes, frames and node do not travel, so the rank itself reads them."""
+    try:
+        with node_errors():
+            yield
+    except OodsweepError as error:
+        vars(error)["node"] = ray.get_runtime_context().get_node_id()
+        raise
+    except Exception as error:
+        raise OodsweepError(describe(error)) from error
 
 
 def train_on_ranks(work: Work, job: TrainJob, store: Store, on_progress: OnProgress) -> None:

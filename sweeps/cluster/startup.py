@@ -11,7 +11,12 @@ from pathlib import Path
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.manifest import Manifest
 from oodsweep.sweeps.cluster.embedded import embedded_ray, shut_down
-from oodsweep.sweeps.cluster.environment import FOR_RAY, environment, worker_variables
+from oodsweep.sweeps.cluster.environment import (
+    FOR_RAY,
+    environment,
+    hub_variables,
+    worker_variables,
+)
 from oodsweep.sweeps.cluster.ray_internals import FOR_DRIVERS, patched
 from oodsweep.sweeps.config.loading import resolved
 from oodsweep.sweeps.config.study import Study
@@ -45,7 +50,7 @@ def head_start(study: Study, folder: Path, *, wanted: bool) -> Iterator[None]:
 def ray_cluster(address: str | None, variables: dict[str, str] | None = None) -> Iterator[bool]:
     """Ray, for the length of the block: the cluster at `address`, or else an embedded one.
 
-    Yields whether it is embedded. A joined cluster's workers get `variables`.
+    Yields whether it is embedded. A joined cluster's workers get `variables` and the hub's token.
     """
     if _early:
         stack, started = _early[0]
@@ -56,7 +61,7 @@ def ray_cluster(address: str | None, variables: dict[str, str] | None = None) ->
         with environment(FOR_RAY):
             yield False
     elif address:
-        with environment(FOR_RAY), _joined(address, variables or {}):
+        with environment(FOR_RAY), _joined(address, hub_variables() | (variables or {})):
             yield False
     else:
         with embedded_ray() as started:
@@ -90,7 +95,8 @@ def _is_finished(study: Study, folder: Path) -> bool:
         manifest = Manifest.load(folder)
     except (OodsweepError, OSError):  # The driver says what is wrong, if anything is.
         return False
-    return manifest.study == resolved(study) and all(c.state == "done" for c in manifest.cells)
+    ended = all(cell.state in ("done", "failed") for cell in manifest.cells)
+    return ended and manifest.study == resolved(study)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from typing import Any
 
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.sweeps.cluster.bundle import STUDY_FILE, Bundle
-from oodsweep.sweeps.cluster.environment import environment, hub_token
+from oodsweep.sweeps.cluster.environment import environment, hub_variables
 from oodsweep.sweeps.cluster.ray_job import require_lasting
 from oodsweep.sweeps.config.study import Study
 from oodsweep.sweeps.credentials import first_line, redacted
@@ -86,7 +86,7 @@ def submit(
     command += ["--retry-failed"] if retry_failed else []
     # Ray logs a job's command, so whatever may hold a secret travels in its environment.
     secrets = {"OODSWEEP_OPTUNA": optuna, "OODSWEEP_MLFLOW": mlflow}
-    secrets |= {"HF_TOKEN": hub_token()} | _variables(env)
+    secrets |= hub_variables() | _variables(env)
     bundle = Bundle.of_study(study, with_files=with_files)
     with tempfile.TemporaryDirectory(prefix="oodsweep-job-") as scratch:
         bundle.write(archive := Path(scratch) / "job.zip")

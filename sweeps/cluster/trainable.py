@@ -65,7 +65,7 @@ def trainable(config: dict[str, Any]) -> dict[str, Any]:
     try:
         return {"node": node, "failure": do_job(job, Store(location), report)}
     except (NodeError, StoreError) as error:
-        result = {"node": node, "fault": pickle.dumps(error)}
+        result = {"node": vars(error).get("node", node), "fault": pickle.dumps(error)}
         if not isinstance(error, DeviceError):
             return result
         tune.report(result)
