@@ -196,7 +196,7 @@ def test_mlflow_has_each_cell_and_trial_once(story):
         assert parent.data.metrics["dev_score"] == cell.best.dev_score
         assert any("gadgets" in name for name in parent.data.metrics)
         artefacts = {entry.path for entry in client.list_artifacts(parent.info.run_id)}
-        assert artefacts == {"report.html", "figures"}
+        assert artefacts == {"report.html", "figures", "study.resolved.yaml"}
         for trial in cell.trials:
             child = by_key[f"{cell.name}#{trial.number}-{trial.key[:8]}"]
             assert child.data.tags["mlflow.parentRunId"] == parent.info.run_id
