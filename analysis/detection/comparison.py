@@ -1,6 +1,5 @@
 """The detectors side by side (Wang et al. 2023, Tables 6 and 8), with their uncertainty."""
 
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -11,16 +10,12 @@ from oodsweep.analysis.content import Plot, Section, Table
 from oodsweep.analysis.detection.frames import spread_text, tidy_table
 from oodsweep.analysis.detection.panels import legend_below, set_styles
 from oodsweep.analysis.detection.results import DETECTOR, DetectionResults
+from oodsweep.analysis.detection.uncertainty import MEAN, RESAMPLES, Uncertainty
 from oodsweep.analysis.style import new_figure
-from oodsweep.core.metrics.detection import resample_counts, resampled_auroc
-
-RESAMPLES = 1000
-MEAN = "(mean)"
-"""Stands for the mean over OOD sets in an `ood` column."""
 
 
-def comparison_section(results: DetectionResults) -> Section:
-    intervals = _intervals(results)
+def comparison_section(results: DetectionResults, uncertainty: Uncertainty) -> Section:
+    intervals = uncertainty.intervals
     items: list[Table | Plot] = [
         Table(
             "detectors",
@@ -36,6 +31,7 @@ def comparison_section(results: DetectionResults) -> Section:
             f"95% percentile intervals of the mean AUROC over seeds, from {RESAMPLES:,} resamples "
             "of the test texts. They leave out the variation between seeds.",
         ),
+        *_differences(uncertainty),
         Table(
             "equal_length",
             _wide(results, _equal_length, mean=False),
@@ -59,6 +55,15 @@ def comparison_section(results: DetectionResults) -> Section:
         "text accepted when 95% of the ID test set is, so lower is better."
     )
     return Section("Detectors", text, items)
+
+
+def _differences(uncertainty: Uncertainty) -> list[Table]:
+    caption = (
+        "Each detector's mean AUROC minus each lower one's, with a paired 95% interval over the "
+        "test texts and, where there are several, the seeds. One that includes 0 is a tie."
+    )
+    frame = uncertainty.differences
+    return [tidy_table("detector_differences", frame, caption)] if len(frame) else []
 
 
 def _auroc_and_far95(row: dict[str, Any]) -> str:
@@ -86,46 +91,23 @@ def _wide(
 
 
 def _matched(results: DetectionResults) -> pd.DataFrame:
+    """Where classes are drawn, of the lowest seed."""
     rows = []
-    for id_set in results.ranking["id"].unique():
-        inside = pd.Series(results.words(f"{id_set}/test")).value_counts()
-        for ood, split in results.ood_sets(id_set).items():
-            ours, theirs = inside.align(pd.Series(results.words(split)).value_counts(), "inner")
-            rows.append((id_set, ood, ours.sum(), theirs.sum(), (ours * theirs).sum()))
+    for first in results.ranking.drop_duplicates("id").to_dict("records"):
+        each = results.seeds_of(first)[0]
+        inside = pd.Series(results.words(each, f"{each.id}/test")).value_counts()
+        for ood, split in results.ood_sets(each.id).items():
+            outside = pd.Series(results.words(each, split)).value_counts()
+            ours, theirs = inside.align(outside, "inner")
+            rows.append((each.id, ood, ours.sum(), theirs.sum(), (ours * theirs).sum()))
     return pd.DataFrame(rows, columns=["id", "ood", "id_texts", "ood_texts", "pairs"])
-
-
-def _intervals(results: DetectionResults) -> pd.DataFrame:
-    """Every seed and detector is scored on the same resamples, as it is on the same texts."""
-    rows = []
-    for id_set, ranking in results.ranking.groupby("id"):
-        test, sets = f"{id_set}/test", results.ood_sets(id_set)
-        counts = {
-            split: resample_counts(len(results.words(split)), RESAMPLES, zlib.crc32(split.encode()))
-            for split in (test, *sets.values())
-        }
-        for row in ranking.to_dict("records"):
-            per_seed = []
-            for each in results.seeds_of(row):
-                outside = [(each.scores(results.scorers, s), counts[s]) for s in sets.values()]
-                inside = each.scores(results.scorers, test)
-                per_seed.append(resampled_auroc(inside, counts[test], outside))
-            draws = np.mean(per_seed, axis=0)
-            for ood, values in zip([*sets, MEAN], [*draws, draws.mean(axis=0)], strict=True):
-                rows.append(
-                    (*(row[key] for key in DETECTOR), ood, *np.percentile(values, [2.5, 97.5]))
-                )
-    keys = [*DETECTOR, "ood"]
-    points = pd.concat([results.by_set, results.ranking.assign(ood=MEAN)])[[*keys, "auroc"]]
-    frame = pd.DataFrame(rows, columns=[*keys, "low", "high"]).merge(points, on=keys, how="left")
-    return frame[[*keys, "auroc", "low", "high"]]
 
 
 def _dot_plot(results: DetectionResults, id_set: str, intervals: pd.DataFrame) -> Plot:
     detectors = results.largest[results.largest["id"] == id_set]
     places = detectors[DETECTOR].assign(place=range(len(detectors)))
     styles = set_styles(results)
-    figure = new_figure(7.0, 1.0 + 0.32 * len(detectors))
+    figure = new_figure(6.0, 1.0 + 0.32 * len(detectors))
     axes = figure.add_subplot()
     for ood, rows in intervals.merge(places).groupby("ood", sort=False):
         if ood == MEAN:

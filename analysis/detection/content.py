@@ -1,6 +1,6 @@
 """The detection part of the report."""
 
-from oodsweep.analysis.content import Content, Section, Table
+from oodsweep.analysis.content import Content, Section, Summary, Table
 from oodsweep.analysis.detection import findings
 from oodsweep.analysis.detection.comparison import comparison_section
 from oodsweep.analysis.detection.decisions import decisions_section
@@ -8,21 +8,26 @@ from oodsweep.analysis.detection.distributions import distributions_section
 from oodsweep.analysis.detection.feature_map import feature_map_section
 from oodsweep.analysis.detection.generation import generation_section
 from oodsweep.analysis.detection.losses import loss_table, losses_section
+from oodsweep.analysis.detection.open_set import OpenSet
 from oodsweep.analysis.detection.paper import paper_section
 from oodsweep.analysis.detection.restoration import restoration_section
 from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.detection.sensitivity import sensitivity_section
+from oodsweep.analysis.detection.summary import summary
+from oodsweep.analysis.detection.uncertainty import Uncertainty
 from oodsweep.analysis.run import Run
 
 
 def detection_content(run: Run) -> Content:
     """Every analysis for which the run has outputs and something to compare."""
     results = DetectionResults(run)
-    sections = []
+    uncertainty, sections, first_screen = Uncertainty(results), [], Summary()
     if not results.table.empty:
-        losses = loss_table(results)
+        losses, open_set = loss_table(results), OpenSet(results)
+        first_screen = summary(results, uncertainty, open_set)
         sections = [
-            comparison_section(results),
+            open_set.section(),
+            comparison_section(results, uncertainty),
             paper_section(results),
             decisions_section(results),
             distributions_section(results),
@@ -36,7 +41,8 @@ def detection_content(run: Run) -> Content:
     everything = Table("detection", results.table, caption, shown=False)
     sections.append(Section("All detection scores", items=[everything]))
     return Content(
-        findings=list(findings.findings(results)),
+        summary=first_screen,
+        findings=list(findings.findings(results, uncertainty)),
         sections=[section for section in sections if section.items],
         warnings=list(findings.warnings(results)),
         headline=findings.headline(results),

@@ -4,8 +4,14 @@ import pandas as pd
 
 from oodsweep.analysis.content import Plot, Section, Table
 from oodsweep.analysis.detection.findings import selection_rule
-from oodsweep.analysis.detection.frames import beta_text, tidy_table, typed
-from oodsweep.analysis.detection.results import DETECTOR, SETTING, DetectionResults, describe
+from oodsweep.analysis.detection.frames import tidy_table, typed
+from oodsweep.analysis.detection.results import (
+    DETECTOR,
+    DetectionResults,
+    describe,
+    setting_columns,
+)
+from oodsweep.core.calibration.setting import AXES
 from oodsweep.core.metrics.detection import accepted
 
 
@@ -21,7 +27,7 @@ def _settings(results: DetectionResults) -> Table:
         describe(each) | {"dev_auroc": each.dev_auroc, "chosen_by": each.reason}
         for each in results.selected
     ]
-    frame = typed(rows, [*DETECTOR, "seed", *SETTING, "dev_auroc", "chosen_by"])
+    frame = typed(rows, [*DETECTOR, "seed", *AXES, "dev_auroc", "chosen_by", *results.options])
     caption = (
         "The selected settings. chosen_by is ood_dev where dev AUROC decided, tie where the "
         "defaults decided among equals, default without ood_dev, and only without a choice."
@@ -49,15 +55,13 @@ def _thresholds(results: DetectionResults) -> Table:
 
 
 def _members(results: DetectionResults) -> Table:
-    columns = ["id", "size", "seed", "model", "detector", *SETTING, "weight"]
+    columns = ["id", "size", "seed", "model", "detector", *AXES, "weight", *results.options]
     rows = []
     for each in results.selected:
         for member in sorted(each.members, key=lambda member: -member.weight):
-            own = member.setting
-            setting = (own.noise, beta_text(own.beta), own.s, own.t, own.lam)
-            values = (each.id, each.size, each.seed, member.model, member.detector, *setting)
+            own = {"model": member.model, "detector": member.detector, "weight": member.weight}
             if member.weight:
-                rows.append(dict(zip(columns, (*values, member.weight), strict=True)))
+                rows.append(describe(each) | own | setting_columns(member.setting))
     caption = (
         "The ensemble's members. Each score is standardised on ID dev, then weighted. Detectors "
         "that were given no weight are left out."

@@ -4,15 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from oodsweep.analysis.detection.results import DETECTOR, SETTING, DetectionResults, describe
-from oodsweep.core.calibration import BASELINES, ENSEMBLE, Calibrated, ood_dev_split
+from oodsweep.analysis.detection.results import DETECTOR, DetectionResults, describe
+from oodsweep.analysis.detection.uncertainty import Uncertainty
+from oodsweep.analysis.prose import counted, listed
+from oodsweep.core.calibration import BASELINES, ENSEMBLE, Calibrated
+from oodsweep.core.calibration.conformal import Guarantee
+from oodsweep.core.calibration.setting import AXES
 
 CLOSE = 2.0
 """The AUROC points within which a baseline is about as good as the winner."""
-_LISTED = 6
 
 
 def headline(results: DetectionResults) -> pd.DataFrame:
@@ -23,121 +25,132 @@ def headline(results: DetectionResults) -> pd.DataFrame:
     return frame[[*DETECTOR, "setting", "auroc", "far95"]].round(2)
 
 
-def findings(results: DetectionResults) -> Iterator[str]:
+def findings(results: DetectionResults, uncertainty: Uncertainty) -> Iterator[str]:
     for id_set, ranking in results.ranking.groupby("id"):
-        best = ranking.iloc[0]
-        sets = len(results.ood_sets(id_set))
-        yield (
-            f"With {id_set} as ID, the highest test AUROC, as a mean over {sets} OOD "
-            f"set{'s' * (sets > 1)}, is that of {_name(results, best)}: {best['auroc']:.1f}, "
-            f"with FAR95 {best['far95']:.1f}."
+        best, recommended = ranking.iloc[0], results.recommended[id_set]
+        sets = counted(len(results.ood_sets(id_set)), "OOD set")
+        yield " ".join(
+            [
+                f"With {id_set} as ID, the highest test AUROC, as a mean over {sets}, is that of "
+                f"{name_of(results, best)}: {best['auroc']:.1f}, with FAR95 {best['far95']:.1f}.",
+                *lead_of(results, uncertainty, id_set),
+            ]
         )
-        ood_dev = ood_dev_split(results.run.manifest, id_set)
-        if ood_dev is None:
-            continue
-        leaders = ranking[np.isclose(ranking["dev_auroc"], ranking["dev_auroc"].max(), 0, 1e-9)]
-        first = leaders.iloc[0]
-        dev = f"AUROC {first['dev_auroc']:.1f} on {id_set}/dev against {ood_dev}"
-        if len(leaders) > 1:
-            # In order of name: the order of the ranking would let test scores break the tie.
-            names = sorted(_name(results, row) for row in leaders.to_dict("records"))
-            yield f"Dev data recommends no single detector: {_listed(names)} all have {dev}."
-        else:
-            caveat = " Its weights were fitted on that data, which favours it there."
-            yield (
-                f"Dev data recommends {_name(results, first)}, with {dev}; its test AUROC is "
-                f"{first['auroc']:.1f}.{caveat * (first['detector'] == ENSEMBLE)}"
-            )
+        name = name_of(results, describe(recommended.detector))
+        yield f"For {id_set}, the recommended detector is {name}. {recommended.reason}"
     if results.selected:
         yield selection_rule(results)
 
 
+def lead_of(results: DetectionResults, uncertainty: Uncertainty, id_set: str) -> list[str]:
+    """Whom the detector with the highest test AUROC ties with, or else by how much it leads."""
+    best = results.ranking[results.ranking["id"] == id_set].iloc[0]
+    pairs = uncertainty.differences
+    pairs = pairs[(pairs[DETECTOR] == best[DETECTOR]).all(axis=1)]
+    if pairs.empty:
+        return []
+    names = pd.Series(
+        map(results.label, pairs["other_model"], pairs["other_detector"]), pairs.index
+    )
+    row = pairs.iloc[0]
+    gap = f"{row['difference']:.1f} points ({row['low']:.1f} to {row['high']:.1f})"
+    if pairs["tie"].any():
+        return [f"On test, {name_of(results, best)} ties with {listed(names[pairs['tie']], 4)}."]
+    return [f"On test, {name_of(results, best)} leads {names.iloc[0]} by {gap}."]
+
+
 def selection_rule(results: DetectionResults) -> str:
     """How the settings came to be selected."""
-    defaults = (
-        "the values nearest the defaults (word noise, β from 0.0001 to 0.02, the largest s, "
-        "t = 700, λ = 0.99)"
-    )
-    if results.study.ood_dev is None:
-        weights = ", and the ensemble's weights are equal" * results.study.ensemble
-        return (
-            f"The study has no ood_dev, so no detector is recommended, each one uses {defaults}"
-            f"{weights}."
+    defaults = "the first values listed"
+    if results.table["t"].notna().any():
+        defaults = (
+            "the values nearest the defaults (word noise, β from 0.0001 to 0.02, the largest s, "
+            "t = 700, λ = 0.99)"
         )
+    if all(each.dev_auroc is None for each in results.selected):
+        weights = ", and the ensemble's weights are equal" * results.study.ensemble
+        return f"The study has no ood_dev, so each detector uses {defaults}{weights}."
     reasons = Counter(each.reason for each in results.selected if each.detector != ENSEMBLE)
     choices = reasons["ood_dev"] + reasons["tie"]
     if not choices:
         return "Each detector has one setting, so there was none to choose."
-    rule = "Settings were chosen by the AUROC of ID dev against ood_dev, never on test data."
+    against = "ood_dev" if results.study.ood_dev else "classes drawn for that alone"
+    rule = f"Settings were chosen by the AUROC of ID dev against {against}, never on test data."
     if reasons["tie"]:
         rule += f" {reasons['tie']} of {choices} choices were ties there, and went to {defaults}."
     return rule
 
 
 def warnings(results: DetectionResults) -> Iterator[str]:
+    """One of each kind."""
     cells = results.run.manifest.cells
     if results.selected and (missing := len(cells) - len(results.run.done)):
         yield (
             f"{missing} of {len(cells)} cells have no result. Selected settings, ensembles and "
             "means over seeds use only the others, and may change."
         )
-    for id_set, ranking in results.ranking.groupby("id"):
-        by_set = results.by_set[results.by_set["id"] == id_set]
-        yield from _inverted(results, id_set, by_set)
-        trained = ranking[~ranking["detector"].isin(BASELINES)]
-        if not trained.empty:
-            yield from _trivial(results, trained.iloc[0], by_set)
-
-
-def _inverted(results: DetectionResults, id_set: str, by_set: pd.DataFrame) -> Iterator[str]:
-    inverted = by_set[by_set["auroc"] < 50].sort_values("auroc", kind="stable")
+    inverted = results.by_set[results.by_set["auroc"] < 50].sort_values("auroc", kind="stable")
     cases = [
-        f"{_name(results, row)} on {row['ood']} ({row['auroc']:.1f})"
+        f"{name_of(results, row)} on {_place(results, row['id'], row['ood'])} ({row['auroc']:.1f})"
         for row in inverted.to_dict("records")
     ]
     if cases:
         yield (
-            f"With {id_set} as ID, AUROC is below 50 for {_listed(cases)}: there, OOD text looks "
-            "more like ID than ID text does."
+            f"AUROC is below 50 for {listed(cases)}: there, OOD text looks more like ID than ID "
+            "text does."
         )
+    if trivial := trivial_places(results):
+        cases = [f"{place} ({scores})" for place, scores in trivial.items()]
+        yield (
+            f"A baseline without a model is about as good as the best detector, or better, on "
+            f"{listed(cases)}. Such sets say little about what a model adds."
+        )
+    small = []
+    for id_set, recommended in results.recommended.items():
+        each, dev = results.final(recommended.detector) or recommended.detector, f"{id_set}/dev"
+        acceptance = results.study.acceptance
+        guarantee = Guarantee.of(each.scores(results.scorers, dev), each.threshold, acceptance)
+        small.append(guarantee.warning(acceptance, dev))
+    if any(small):
+        yield " ".join(filter(None, small))
 
 
-def _trivial(results: DetectionResults, winner: pd.Series, by_set: pd.DataFrame) -> Iterator[str]:
-    own = by_set[(by_set[DETECTOR] == winner[DETECTOR]).all(axis=1)].set_index("ood")["auroc"]
-    for baseline, rows in by_set[by_set["detector"].isin(BASELINES)].groupby("detector"):
-        size = min(rows["size"], key=lambda size: abs(size - winner["size"]))
-        theirs = rows[rows["size"] == size].set_index("ood")["auroc"]
-        if baseline == "length":  # Text that is always shorter than ID is as easy to spot.
-            theirs = theirs.where(theirs >= 50, 100 - theirs)
-        lead = f"With {winner['id']} as ID, {baseline} alone is about as good as"
-        lead += f" {_name(results, winner)}, or better"
-        if theirs.mean() >= winner["auroc"] - CLOSE:
-            yield (
-                f"{lead}: mean AUROC {theirs.mean():.1f} against {winner['auroc']:.1f}. This "
-                "benchmark says little about what a model adds."
-            )
-        elif easy := [ood for ood in own.index if theirs[ood] >= own[ood] - CLOSE]:
-            cases = [f"{ood} ({theirs[ood]:.1f} against {own[ood]:.1f})" for ood in easy]
-            yield f"{lead}, on {_listed(cases)}."
+def trivial_places(results: DetectionResults) -> dict[str, str]:
+    """The OOD sets on which a baseline comes close to the best other detector, with both scores."""
+    places = {}
+    trained = results.ranking[~results.ranking["detector"].isin(BASELINES)]
+    for _, winner in trained.drop_duplicates("id").iterrows():
+        by_set = results.by_set[results.by_set["id"] == winner["id"]]
+        own = by_set[(by_set[DETECTOR] == winner[DETECTOR]).all(axis=1)].set_index("ood")["auroc"]
+        rows = by_set[by_set["detector"].isin(BASELINES)]
+        size = min(rows["size"], key=lambda size: abs(size - winner["size"]), default=0)
+        rows = rows[rows["size"] == size]
+        # Text that is always shorter than ID is as easy to spot.
+        turned = (rows["detector"] == "length") & (rows["auroc"] < 50)
+        rows = rows.assign(auroc=rows["auroc"].mask(turned, 100 - rows["auroc"]))
+        for ood, rivals in rows.groupby("ood", sort=False):
+            best = rivals.loc[rivals["auroc"].idxmax()]
+            if best["auroc"] >= own[ood] - CLOSE:
+                scores = f"{best['detector']} {best['auroc']:.1f} against {own[ood]:.1f}"
+                places[_place(results, winner["id"], ood)] = scores
+    return places
 
 
-def _name(results: DetectionResults, row: Any) -> str:
+def name_of(results: DetectionResults, row: Any) -> str:
     label = results.label(row["model"], row["detector"])
     sizes = results.ranking.loc[results.ranking["id"] == row["id"], "size"]
     return f"{label} at size {row['size']:,}" if sizes.nunique() > 1 else label
 
 
-def _listed(items: list[str]) -> str:
-    if len(items) > _LISTED:
-        items = [*items[:_LISTED], f"{len(items) - _LISTED} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+def _place(results: DetectionResults, id_set: str, ood: str) -> str:
+    return f"{ood} with {id_set} as ID" if results.ranking["id"].nunique() > 1 else ood
 
 
 def _setting_text(results: DetectionResults, seeds: list[Calibrated]) -> str:
     """Such as `s=1000 t=700 λ=0.9`; noise and β only where the study has several."""
     parts = []
-    for column in SETTING:
-        values = {describe(each)[column] for each in seeds}
+    for column in [*AXES, *results.options]:
+        values = {describe(each).get(column) for each in seeds}
         fixed = column in ("noise", "beta") and results.table[column].nunique() < 2
         if values != {None} and not fixed:
             symbol = {"beta": "β", "lambda": "λ"}.get(column, column)

@@ -1,5 +1,6 @@
 """Shaping the tables of a detection report: holding settings fixed, and averaging over seeds."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -23,14 +24,21 @@ _TYPES = {
 def typed(rows: list[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
     """A frame whose identifying columns have the same types whether or not they are empty."""
     frame = pd.DataFrame(rows, columns=columns)
-    return frame.astype({name: kind for name, kind in _TYPES.items() if name in columns})
+    for name in set(columns) - _TYPES.keys():
+        if {type(row.get(name)) for row in rows} == {int, type(None)}:
+            frame[name] = frame[name].astype("Int64")
+    for name in _TYPES.keys() & set(columns):
+        with contextlib.suppress(TypeError, ValueError):  # A plug-in's `t` can be anything.
+            frame[name] = frame[name].astype(_TYPES[name])
+    return frame
 
 
-def beta_text(beta: tuple[float, float] | None) -> str | None:
-    """Such as `0.0001-0.02`: never with an exponent, whose sign would read as the dash."""
-    if beta is None:
-        return None
-    return "-".join(np.format_float_positional(end, trim="-") for end in beta)
+def in_a_cell(value: Any) -> Any:
+    """A list as `0.0001-0.02`: never with an exponent, whose sign would read as the dash."""
+    if not isinstance(value, list | tuple):
+        return str(value) if isinstance(value, dict) else value
+    plain = (np.format_float_positional(x, trim="-") if type(x) is float else x for x in value)
+    return "-".join(map(str, plain))
 
 
 def beta_ends(text: str) -> tuple[float, ...]:
@@ -93,4 +101,7 @@ def _preference(column: str, value: Any) -> tuple[Any, ...]:
         return (-value,)
     if column == "beta":
         return preference("beta", beta_ends(value))
-    return preference("lam" if column == "lambda" else column, value)
+    return preference(column, value.item() if isinstance(value, np.generic) else value)
+
+
+beta_text = in_a_cell

@@ -35,7 +35,7 @@ def text_losses(results: DetectionResults, columns: Columns) -> np.ndarray:
 def loss_table(results: DetectionResults) -> pd.DataFrame:
     """The mean loss over texts, for every diffusion cell, s, t and test set."""
     rows = []
-    for cell in sorted(results.run.done, key=lambda cell: (cell.id, cell.model, cell.name)):
+    for cell in sorted(results.cells, key=lambda cell: (cell.id, cell.model, cell.name)):
         for name, output in outputs_named(results, cell, "reconstruction"):
             loss = text_losses(results, results.run.store.read_columns(output.file)).mean()
             place = {"s": output.s, "t": output.options.get("t"), "set": name, "loss": loss}
@@ -46,9 +46,14 @@ def loss_table(results: DetectionResults) -> pd.DataFrame:
 def outputs_named(
     results: DetectionResults, cell: CellRecord, spec: str
 ) -> Iterator[tuple[str, OutputRecord]]:
-    """A cell's outputs on ID test and the OOD sets, with the set's name, by s and t."""
-    found = [output for output in cell.outputs if output.name == spec]
-    found.sort(key=lambda output: (output.s or 0, output.options.get("t") or 0))
+    """A cell's outputs on ID test and the OOD sets, with the set's name, by s and t.
+
+    Of those that differ in another option alone, such as `draws`, it is the first.
+    """
+    firsts: dict[tuple[int, int, str], OutputRecord] = {}
+    for output in (output for output in cell.outputs if output.name == spec):
+        firsts.setdefault((output.s or 0, output.options.get("t") or 0, output.data), output)
+    found = [firsts[key] for key in sorted(firsts)]
     for name, split in results.test_sets(cell.id).items():
         yield from ((name, output) for output in found if output.data == split)
 

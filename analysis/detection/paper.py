@@ -11,6 +11,10 @@ CAVEAT = (
     "Sets are matched by name only: the paper's splits, models and training may differ from "
     "this run's."
 )
+FRR95 = (
+    "Compare quoted_far95 with frr95: the paper defines FAR95 as our far95, but its released code "
+    "computes our frr95, so its tables most likely hold that."
+)
 
 
 def quoted(results: DetectionResults, table: int, keys: list[str]) -> pd.DataFrame:
@@ -53,7 +57,7 @@ def paper_section(results: DetectionResults) -> Section:
         key = (ours["id"], ours["ood"], ours["detector"])
         if match := published.get((*key, family)) or published.get((*key, "RoBERTa-large")):
             table, theirs = match
-            own = {column: ours[column] for column in [*DETECTOR, "ood", "auroc", "far95"]}
+            own = {column: ours[column] for column in [*DETECTOR, "ood", "auroc", "far95", "frr95"]}
             source = f"Table {table}, {theirs['model']}"
             numbers = {"quoted_auroc": theirs["auroc"], "quoted_far95": theirs["far95"]}
             rows.append(own | numbers | {"quoted_from": source})
@@ -62,7 +66,7 @@ def paper_section(results: DetectionResults) -> Section:
     caption = (
         "This run's selected settings at the largest size, beside numbers quoted from Wang et al. "
         "2023. The paper fixes s = 80,000, λ = 0.99 and t = 700 (800 in Table 8), and takes its "
-        f"classifier-based rows from Zhou et al. 2021. {CAVEAT}"
+        f"classifier-based rows from Zhou et al. 2021. {FRR95} {CAVEAT}"
     )
     comparison = Table("paper_comparison", pd.DataFrame(rows), caption, latex=True)
     return Section("Beside the paper", items=[comparison])

@@ -1,24 +1,30 @@
 """A detection run, calibrated once for all the analyses of a report."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from oodsweep.analysis.detection.frames import ID_TEST, at_defaults, beta_text, over_seeds, typed
+from oodsweep.analysis.detection.frames import ID_TEST, at_defaults, in_a_cell, over_seeds, typed
 from oodsweep.analysis.run import Run
-from oodsweep.core.calibration import Calibrated, StoredScores, calibrate
+from oodsweep.core.calibration import Calibrated, Setting, StoredScores, calibrate
+from oodsweep.core.calibration.labelling import StoredLabels
+from oodsweep.core.calibration.recommendation import Recommendation, recommend
+from oodsweep.core.calibration.setting import AXES
+from oodsweep.core.columns import Columns
+from oodsweep.core.data.examples import Examples
 from oodsweep.core.manifest import CellRecord, DetectionRecord
 from oodsweep.core.metrics import detection as metrics
 
 DETECTOR = ["id", "model", "detector", "size"]
 """The columns that name a detector, over its seeds."""
-SETTING = ["noise", "beta", "s", "t", "lambda"]
 METRICS = ["auroc", "far95", "frr95", "aupr_id", "aupr_ood", "auroc_equal_length"]
-COLUMNS = ["id", "ood", "model", "detector", "size", "seed", *SETTING, "auroc", "far95", "selected"]
+COLUMNS = ["id", "ood", "model", "detector", "size", "seed", *AXES, "auroc", "far95", "selected"]
 COLUMNS += [*METRICS[2:], "dev_auroc"]
+_TAKEN = {*COLUMNS, "set", "seeds", "loss", "weight", "chosen_by"} - set(AXES)
 
 
 class DetectionResults:
@@ -26,7 +32,10 @@ class DetectionResults:
         self.run = run
         self.study = run.manifest.detection or DetectionRecord()
         self.scorers = StoredScores(run.manifest, run.store)
-        self._words: dict[str, np.ndarray] = {}
+        self.labels = StoredLabels(run.manifest, run.store)
+        self._cells = {cell.name: cell for cell in run.manifest.cells}
+        self._read = cache(run.store.read_examples)
+        self._words = cache(lambda digest: metrics.word_counts(self._read(digest).joined()))
 
     @cached_property
     def calibrated(self) -> list[Calibrated]:
@@ -37,6 +46,55 @@ class DetectionResults:
     def selected(self) -> list[Calibrated]:
         return [each for each in self.calibrated if each.selected]
 
+    @cached_property
+    def recommended(self) -> dict[str, Recommendation]:
+        """By ID set."""
+        return {
+            id_set: recommend(self.run.manifest, self.scorers, self.labels, list(rivals))
+            for id_set, rivals in groupby(self.selected, lambda each: each.id)
+        }
+
+    def draws_classes(self, id_set: str) -> bool:
+        return any(cell.role and cell.id == id_set for cell in self._cells.values())
+
+    def final(self, each: Calibrated) -> Calibrated | None:
+        """The same detector on all classes; itself where none are drawn. None if unfinished."""
+        if not self.draws_classes(each.id):
+            return each
+        finals = (x for x in self._finals if x.selected and detector_of(x) == detector_of(each))
+        return next((x for x in finals if _parts(x) == _parts(each)), None)
+
+    @cached_property
+    def _finals(self) -> list[Calibrated]:
+        return calibrate(self.run.manifest, self.run.store, "final")
+
+    @cached_property
+    def options(self) -> list[str]:
+        """The columns of the swept options, other than those that every table has."""
+        names = (name for each in self.calibrated for name in setting_columns(each.setting))
+        return [name for name in dict.fromkeys(names) if name not in AXES]
+
+    def cell_of(self, each: Calibrated) -> CellRecord:
+        """One of the cells that it reads, which all have the same rows."""
+        return self._cells[each.terms[0].cell]
+
+    def examples(self, each: Calibrated, split: str) -> Examples:
+        """The rows that `each.scores` are of. Where classes are drawn, they depend on the seed."""
+        return self._read(self.run.manifest.split(split, self.cell_of(each)).digest)
+
+    def words(self, each: Calibrated, split: str) -> np.ndarray:
+        return self._words(self.run.manifest.split(split, self.cell_of(each)).digest)
+
+    def labelled(self, each: Calibrated, split: str) -> Columns | None:
+        """Each row's `label`, as the user spells it, and `probability`; None if it names none."""
+        if (found := self.labels.predict(each, split)) is None:
+            return None
+        labels = np.array([self.spelt(each.id, x) for x in found["prediction"]], dtype=object)
+        return {"label": labels, "probability": found["probability"]}
+
+    def spelt(self, id_set: str, label: str) -> str:
+        return self.run.manifest.spellings.get(id_set, {}).get(label, label)
+
     def ood_sets(self, id_set: str) -> dict[str, str]:
         """The split of each set that an ID set is tested against, in the study's order."""
         return {each.ood: each.data for each in self.run.manifest.pairings if each.id == id_set}
@@ -44,11 +102,6 @@ class DetectionResults:
     def test_sets(self, id_set: str) -> dict[str, str]:
         """The ID test split, then the OOD sets."""
         return {ID_TEST: f"{id_set}/test", **self.ood_sets(id_set)}
-
-    def words(self, split: str) -> np.ndarray:
-        if split not in self._words:
-            self._words[split] = metrics.word_counts(self.run.examples(split).joined())
-        return self._words[split]
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -68,13 +121,13 @@ class DetectionResults:
                     "aupr_id": metrics.aupr_id(inside, outside),
                     "aupr_ood": metrics.aupr_ood(inside, outside),
                     "auroc_equal_length": metrics.auroc_equal_length(
-                        inside, outside, self.words(test), self.words(split)
+                        inside, outside, self.words(each, test), self.words(each, split)
                     ),
                     "dev_auroc": each.dev_auroc,
                 }
                 rows.append(describe(each) | row)
         scores = dict.fromkeys([*METRICS, "dev_auroc"], "float64")
-        return typed(rows, COLUMNS).astype(scores | {"selected": "bool"})
+        return typed(rows, [*COLUMNS, *self.options]).astype(scores | {"selected": "bool"})
 
     @cached_property
     def by_set(self) -> pd.DataFrame:
@@ -106,10 +159,20 @@ class DetectionResults:
         models = {each.model for each in self.selected if each.detector == detector}
         return f"{detector} ({model})" if len(models) > 1 else detector
 
+    @cached_property
+    def cells(self) -> list[CellRecord]:
+        """The tested cells, one for each noise and β. Other swept options are at their first value,
+        and of several diffusion methods the first stands for all."""
+        firsts: dict[tuple[Any, ...], CellRecord] = {}
+        for cell in (cell for cell in self.run.done if cell.role is None):
+            diffuses = any(output.name == "reconstruction" for output in cell.outputs)
+            firsts.setdefault((*describe_cell(cell).values(), diffuses or cell.method), cell)
+        return list(firsts.values())
+
     def default_cells(self, specs: Iterable[str]) -> list[CellRecord]:
         """Of the cells with such outputs, each model's at its largest size and default noise, β."""
         wanted = set(specs)
-        cells = [cell for cell in self.run.done if wanted & {out.name for out in cell.outputs}]
+        cells = [cell for cell in self.cells if wanted & {out.name for out in cell.outputs}]
         if not cells:
             return []
         frame = pd.DataFrame([describe_cell(cell) | {"method": cell.method} for cell in cells])
@@ -123,13 +186,22 @@ def detector_of(each: Calibrated) -> tuple[str, str, str, int]:
 
 def describe(each: Calibrated) -> dict[str, Any]:
     """The table columns that identify a setting."""
-    setting = each.setting
-    values = (setting.noise, beta_text(setting.beta), setting.s, setting.t, setting.lam)
-    names = [*DETECTOR, "seed", *SETTING]
-    return dict(zip(names, (*detector_of(each), each.seed, *values), strict=True))
+    named = dict(zip(DETECTOR, detector_of(each), strict=True))
+    return named | {"seed": each.seed} | setting_columns(each.setting)
+
+
+def setting_columns(setting: Setting) -> dict[str, Any]:
+    """An option with the name of another column gets the prefix `option_`."""
+    own = {f"option_{x}" if x in _TAKEN else x: in_a_cell(value) for x, value in setting.items()}
+    return dict.fromkeys(AXES) | own
 
 
 def describe_cell(cell: CellRecord) -> dict[str, Any]:
-    """The table columns that identify a cell."""
+    """The table columns that identify a cell. A `beta` that is no schedule is left out."""
     columns = {"id": cell.id, "model": cell.model, "size": cell.size, "seed": cell.seed}
-    return columns | {"noise": cell.noise, "beta": beta_text(cell.beta)}
+    noise, beta = cell.options.get("noise"), cell.options.get("beta")
+    return columns | {"noise": noise, "beta": in_a_cell(beta) if isinstance(beta, list) else None}
+
+
+def _parts(each: Calibrated) -> tuple[Any, ...]:
+    return each.setting, [(x.model, x.detector, x.setting) for x in each.members]

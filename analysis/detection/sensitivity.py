@@ -14,17 +14,20 @@ from oodsweep.analysis.detection.frames import (
     varying,
 )
 from oodsweep.analysis.detection.losses import KEYS, LOSS
-from oodsweep.analysis.detection.paper import beside
+from oodsweep.analysis.detection.paper import FRR95, beside
 from oodsweep.analysis.detection.results import DETECTOR, DetectionResults
 from oodsweep.analysis.style import new_figure
+from oodsweep.core.calibration.setting import AXES
 
 AUROC = ("auroc", "AUROC (%)")
 
 
 def sensitivity_section(results: DetectionResults, losses: pd.DataFrame) -> Section:
     table = results.table.rename(columns={"ood": "set"})
+    table = table.drop_duplicates([*DETECTOR, "seed", "set", *AXES])  # Other options: the first.
     mixed = at_defaults(table[table["detector"] == "diffusion_maha"], "size", "noise", "beta", "s")
     plain = table.loc[table["detector"] == "diffusion", [*KEYS, "seed", "auroc"]]
+    plain = plain.astype(losses[KEYS].dtypes.to_dict())
     trainings = losses.merge(plain, on=[*KEYS, "seed"], how="left", validate="1:1")
     items = [
         *_by_lambda(results, mixed),
@@ -47,7 +50,7 @@ def _by_lambda(results: DetectionResults, mixed: pd.DataFrame) -> list[Table | P
     )
     if rows.empty:
         return []
-    frame = over_seeds(rows, [*KEYS[:-1], "lambda", "set"], ["auroc", "far95"])
+    frame = over_seeds(rows, [*KEYS[:-1], "lambda", "set"], ["auroc", "far95", "frr95"])
     caption = "diffusion_maha against λ, the weight of the reconstruction loss."
     plot = panels.line_plot(
         "auroc_by_lambda",
@@ -60,6 +63,7 @@ def _by_lambda(results: DetectionResults, mixed: pd.DataFrame) -> list[Table | P
     frame, source = beside(results, frame, 7, ["lambda"])
     if source:
         source += " The paper mixes raw terms, so its λ differs from that of standardised ones."
+        source += f" {FRR95}"
     return [plot, Table(plot.name, frame, caption + source)]
 
 

@@ -56,13 +56,15 @@ class Calibrated:
     setting: Setting
     terms: tuple[Term, ...]
     dev_auroc: float | None
-    """ID dev against `ood_dev`; None in a study without it."""
+    """ID dev against `ood_dev`, or against the classes drawn to choose with. None without both."""
     threshold: float
     """γ, which accepts the study's `acceptance` percent of ID dev."""
     reason: Reason | None = None
     """Why it was selected: it won on `ood_dev`; it shared first place there and is nearest the
     defaults; there is no `ood_dev`; or there was nothing to choose. None if it was not selected."""
     members: tuple[Member, ...] = ()
+    chosen_with: "Calibrated | None" = None
+    """Where classes are drawn, the same setting on the draw that it was chosen with."""
 
     @property
     def selected(self) -> bool:

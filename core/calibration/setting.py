@@ -1,50 +1,44 @@
 """A detector's setting, and the order in which settings are preferred when data cannot decide."""
 
 import math
-from dataclasses import dataclass, fields
 from typing import Any
 
-# The choices of Wang et al. 2023 (section 2.3 and Table 6).
-DEFAULT_NOISE = "word"
-DEFAULT_BETA = (1e-4, 0.02)
-DEFAULT_T = 700
-DEFAULT_LAMBDA = 0.99
+from oodsweep.core.manifest import CellRecord, VariantRecord
+
+Setting = dict[str, Any]
+"""What tells two forms of one detector apart: its method's options, the step `s`, and its own."""
+
+AXES = ("noise", "beta", "s", "t", "lambda")
+"""Those of Wang et al. 2023, whose choices (section 2.3 and Table 6) are the defaults."""
+_DEFAULTS: dict[str, Any] = {"noise": "word", "beta": (1e-4, 0.02), "t": 700, "lambda": 0.99}
 
 
-@dataclass(frozen=True)
-class Setting:
-    """What may differ between two forms of one detector. A part that does not apply is None."""
-
-    noise: str | None = None
-    beta: tuple[float, float] | None = None
-    s: int | None = None
-    t: int | None = None
-    lam: float | None = None
-
-    def preference(self) -> tuple[tuple[Any, ...], ...]:
-        """A sort key that puts the defaults first: by noise, then β, s, t and λ."""
-        return tuple(preference(part.name, getattr(self, part.name)) for part in fields(self))
+def setting_of(cell: CellRecord, variant: VariantRecord) -> Setting:
+    """A method's option gets the prefix `method_` if the detector has one of the same name."""
+    own = ({} if variant.s is None else {"s": variant.s}) | variant.options
+    return {f"method_{x}" if x in own else x: value for x, value in cell.options.items()} | own
 
 
-def preference(part: str, value: Any) -> tuple[Any, ...]:
-    """A sort key for one part of a setting: the nearer its default, the smaller.
+def nearness(setting: Setting) -> tuple[tuple[Any, ...], ...]:
+    """A sort key that puts the defaults first: by noise, then β, s, t and λ."""
+    return tuple(preference(name, setting.get(name)) for name in AXES)
+
+
+def preference(name: str, value: Any) -> tuple[Any, ...]:
+    """A sort key for one option: the nearer its default, the smaller. Without one, all are equal.
 
     β is compared on a log scale. Of two values that are equally near, the smaller comes first.
     """
-    if value is None:
-        return (math.inf,)
-    match part:
-        case "noise":
-            distance = float(value != DEFAULT_NOISE)
-        case "beta":
-            ends = zip(value, DEFAULT_BETA, strict=True)
+    match name, value:
+        case "noise", str():
+            distance = float(value != _DEFAULTS[name])
+        case "beta", [float(), float()]:
+            ends = zip(value, _DEFAULTS[name], strict=True)
             distance = sum(abs(math.log(max(end, 1e-300) / default)) for end, default in ends)
-        case "s":
+        case "s", int():
             distance = -value
-        case "t":
-            distance = abs(value - DEFAULT_T)
-        case "lam":
-            distance = abs(value - DEFAULT_LAMBDA)
+        case "t" | "lambda", int() | float():
+            distance = abs(value - _DEFAULTS[name])
         case _:
-            raise ValueError(f"A setting has no part '{part}'.")
+            return (math.inf,)
     return (round(distance, 9), value)

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from oodsweep.core.errors import OodsweepError
-from oodsweep.core.manifest import Manifest
+from oodsweep.core.manifest import Manifest, Role
 from oodsweep.core.store import Store
 
 ScorerKey = tuple[str, str]
@@ -20,8 +20,8 @@ class StoredScores:
     """The scorers of a run's cells, on any split."""
 
     def __init__(self, manifest: Manifest, store: Store) -> None:
-        self._splits = manifest.splits
-        self._files = {cell.name: cell.scorers for cell in manifest.cells}
+        self._manifest = manifest
+        self._cells = {cell.name: cell for cell in manifest.cells}
         self._column = lru_cache(maxsize=1024)(
             lambda file: store.read_columns(file)["score"].astype(np.float64)
         )
@@ -31,10 +31,10 @@ class StoredScores:
         cell, scorer = key
         subject = f"The scores '{scorer}' of {cell} on {split}"
         try:
-            scores = self._column(self._files[cell][scorer][split])
+            scores = self._column(self._cells[cell].scorers[scorer][split])
         except (KeyError, FileNotFoundError):
             raise ScoreError(f"{subject} are not in the store. Run the study again.") from None
-        rows = self._splits[split].rows
+        rows = self._manifest.split(split, self._cells[cell]).rows
         if scores.shape != (rows,):
             raise ScoreError(f"{subject} have {len(scores)} rows, and the split has {rows}.")
         if not rows:
@@ -48,10 +48,12 @@ class StoredScores:
 class DevScores:
     """The scorers of one ID set on its dev split and on `ood_dev`: all that calibration sees."""
 
-    def __init__(self, manifest: Manifest, store: Store, id_set: str) -> None:
+    def __init__(self, manifest: Manifest, store: Store, id_set: str, role: Role | None) -> None:
         self._scorers = StoredScores(manifest, store)
         self._id_dev = f"{id_set}/dev"
         self._ood_dev = ood_dev_split(manifest, id_set)
+        if role != "choice" and _draws_to_choose(manifest, id_set):
+            self._ood_dev = None
         tested = {pairing.data for pairing in manifest.pairings if pairing.id == id_set}
         if self._ood_dev in {self._id_dev, f"{id_set}/test", *tested}:
             raise ScoreError(
@@ -69,5 +71,11 @@ class DevScores:
 
 def ood_dev_split(manifest: Manifest, id_set: str) -> str | None:
     """The split that an ID set's settings are chosen with, if the study has one."""
+    if _draws_to_choose(manifest, id_set):
+        return f"{id_set}/held_out_dev"
     name = manifest.detection.ood_dev if manifest.detection else None
     return name.replace("{id}", id_set) if name else None
+
+
+def _draws_to_choose(manifest: Manifest, id_set: str) -> bool:
+    return any(cell.role == "choice" and cell.id == id_set for cell in manifest.cells)

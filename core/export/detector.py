@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from oodsweep.core.calibration.calibrated import Term, weighted_sum
+from oodsweep.core.calibration.labelling import Labeller
 from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.detectors.base import rebuild_scorer
@@ -25,6 +26,13 @@ TokenLoss = tuple[str, str, int | None, float]
 """A token, its word, that word's number, and the token's reconstruction loss."""
 
 
+class Measured(NamedTuple):
+    scores: list[np.ndarray]
+    outputs: list[Columns]
+    """Each term's scores, and the outputs that they come from."""
+    losses: list[list[TokenLoss]] | None
+
+
 class LoadedDetector:
     def __init__(
         self, folder: Path, record: ExportRecord, networks: Sequence["LoadedNetwork"]
@@ -33,29 +41,39 @@ class LoadedDetector:
         self.scorers = [rebuild_scorer(term.kind, term.settings) for term in record.terms]
         for term, scorer in zip(record.terms, self.scorers, strict=True):
             check_version(f"the scorer '{term.kind}'", term.version, scorer.version)
-        self.fitted = [load_statistics(term.statistics, folder) for term in record.terms]
-
-    def judge(self, texts: list[str], tokens: int) -> Columns:
-        """`score` and `ood`; with a diffusion loss, `tokens` too."""
-        raw, losses = self.measure(texts, explain=tokens > 0)
-        terms = [
-            Term("", str(place), term.weight, term.mean, term.scale)
-            for place, term in enumerate(self.record.terms)
+        self.fitted = [
+            scorer.prepared(load_statistics(term.statistics, folder))
+            for term, scorer in zip(record.terms, self.scorers, strict=True)
         ]
-        scores = weighted_sum(terms, {t.key: x for t, x in zip(terms, raw, strict=True)})
+        self.terms = [
+            Term("", str(place), term.weight, term.mean, term.scale)
+            for place, term in enumerate(record.terms)
+        ]
+        self.labeller = record.labeller and Labeller(
+            tuple(record.labels),
+            load_statistics(record.labeller.head, folder),
+            record.labeller.temperature,
+        )
+
+    def judge(self, examples: Examples, rows: list[Columns], tokens: int) -> Columns:
+        """`score`; `label` and `probability` if it names a class; `tokens` for a diffusion loss."""
+        raw, outputs, losses = self.measure(examples, rows, explain=tokens > 0)
+        scores = weighted_sum(self.terms, {t.key: x for t, x in zip(self.terms, raw, strict=True)})
         if not np.isfinite(scores).all():
             raise OodsweepError("The detector gave a score that is not finite.")
-        result = {"score": scores, "ood": scores > np.float64(self.record.threshold)}
+        result = {"score": scores}
+        if self.labeller and self.record.labeller:
+            numbers, result["probability"] = self.labeller.label(outputs[self.record.labeller.term])
+            result["label"] = ragged(self.record.labels[number] for number in numbers)
         if losses is not None:
             result["tokens"] = ragged(_leading_words(row, tokens) for row in losses)
         return result
 
     def measure(
-        self, texts: list[str], *, explain: bool = False
-    ) -> tuple[list[np.ndarray], list[list[TokenLoss]] | None]:
-        """Each term's scorer, with one pass for each network and pass; and each token's loss."""
-        examples = Examples(texts)
-        rows = [network.encode(examples) for network in self.networks]
+        self, examples: Examples, rows: list[Columns], *, explain: bool = False
+    ) -> Measured:
+        """From each network's encoded `rows`, with one run for each network and pass."""
+        texts = examples.text
         passes: dict[tuple[int, OutputSpec], Columns] = {}
         losses = None
         if explain and self.record.explained is not None:
@@ -72,7 +90,7 @@ class LoadedDetector:
                 [(*token, value) for token, value in zip(tokens, values.tolist(), strict=True)]
                 for tokens, values in zip(self.networks[place].tokens(texts), summed, strict=True)
             ]
-        raw = []
+        raw, read = [], []
         for term, scorer, fitted in zip(self.record.terms, self.scorers, self.fitted, strict=True):
             outputs = {"text": ragged(texts)}
             if scorer.spec is not None and (place := term.network) is not None:
@@ -80,7 +98,8 @@ class LoadedDetector:
                     passes[key] = self.networks[place].run(scorer.spec, examples, rows[place])
                 outputs |= passes[key]
             raw.append(scorer.score(fitted, outputs))
-        return raw, losses
+            read.append(outputs)
+        return Measured(raw, read, losses)
 
 
 def _leading_words(tokens: list[TokenLoss], most: int) -> str:

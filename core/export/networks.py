@@ -1,11 +1,15 @@
 """Networks as plain `transformers` folders, and running passes on them."""
 
 import copy
+import threading
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 
+from oodsweep.core.batches import lengths_of
 from oodsweep.core.columns import Columns
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
@@ -18,11 +22,18 @@ from oodsweep.core.networks.base import Network
 from oodsweep.core.schema import key_of
 from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine
-from oodsweep.core.training.inference import infer
+from oodsweep.core.training.inference import fit, infer
 from oodsweep.core.training.weights import build, load_weights
 
+Token = tuple[str, str, int | None]
+"""A token, the text's word that it is in, and that word's number. Special tokens are in none."""
 OWN_WEIGHTS = "method.safetensors"
 """What a network has beside its `transformers` model."""
+EXAMPLES = "examples.json.gz"
+"""The training examples of a method that reads them with every text."""
+_IN_USE = threading.RLock()
+"""A call changes its tokenizer's settings, its model's `forward` and torch's random state. Copies
+of an export share the first and all share the last, so one lock serves the whole process."""
 
 
 def save_network(network: ModelState, store: Store, export: Path, folder: str) -> ExportedNetwork:
@@ -38,6 +49,9 @@ def save_network(network: ModelState, store: Store, export: Path, folder: str) -
         if network.weights:
             load_weights(built, store, network.weights)
         built.exported_model().save_pretrained(export / folder, max_shard_size="1000GB")
+        built.save_beside(export / folder)
+    if network.examples:
+        (export / folder / EXAMPLES).write_bytes(store.read_examples(network.examples).to_bytes())
     if own := _own_weights(built):
         safetensors.torch.save_file(own, export / folder / OWN_WEIGHTS)
     tokenizer = copy.deepcopy(built.tokenizer)
@@ -66,7 +80,7 @@ class LoadedNetwork:
         version = method_of(self.config).version
         check_version(f"the method '{self.config.method}'", exported.version, version)
         place = _device(device)
-        with torch.random.fork_rng(devices=[]):
+        with _IN_USE, torch.random.fork_rng(devices=[]):
             built = build(self.config)
         for name in built.constants:
             setattr(built, name, exported.constants[name])
@@ -75,18 +89,36 @@ class LoadedNetwork:
             for name, weight in own.items():
                 weight.copy_(saved[name])
         self.engine = Engine(built, place)
+        if built.options.learns and not built.options.trains:
+            examples = Examples.from_bytes((export / exported.folder / EXAMPLES).read_bytes())
+            with _IN_USE:
+                fit(self.engine, examples, self.encode(examples))
 
     def encode(self, examples: Examples) -> Columns:
-        return self.engine.network.encode(self.config, examples)
+        with _IN_USE:
+            return self.engine.network.encode(self.config, examples)
 
     def run(self, spec: OutputSpec, examples: Examples, rows: Columns) -> Columns:
-        return infer(self.engine, spec, examples, rows)
+        with _IN_USE:
+            return infer(self.engine, spec, examples, rows)
 
-    def tokens(self, texts: list[str]) -> list[list[tuple[str, str, int | None]]]:
-        """For each token that is read: itself, the text's word that it is in, and that word's
-        number. Special tokens are in no word."""
-        tokenizer = self.engine.network.tokenizer
-        encoded = tokenizer(texts, truncation=True, max_length=self.config.max_length)
+    def truncated(self, examples: Examples, rows: Columns) -> np.ndarray:
+        """The examples that lost tokens: those that take one more when they may."""
+        full = np.flatnonzero(lengths_of(rows) >= self.config.max_length)
+        if not len(full) or "example" in rows:  # A long context is read in windows.
+            return full[:0]
+        roomier = self.config.model_copy(update={"max_length": self.config.max_length + 1})
+        with _IN_USE:
+            again = self.engine.network.encode(roomier, examples.take(full))
+        return full[lengths_of(again) > self.config.max_length]
+
+    def tokens(self, texts: list[str]) -> list[list[Token]]:
+        """The tokens that are read of each text."""
+        tokenizer, limit = self.engine.network.tokenizer, self.config.max_length
+        with _IN_USE:
+            if not tokenizer.is_fast:
+                return [_tokens_by_spaces(tokenizer, text, limit) for text in texts]
+            encoded = tokenizer(texts, truncation=True, max_length=limit)
         return [
             [
                 (token, "" if word is None else text[slice(*one.word_to_chars(word))].strip(), word)
@@ -94,6 +126,17 @@ class LoadedNetwork:
             ]
             for text, one in zip(texts, encoded.encodings, strict=True)
         ]
+
+
+def _tokens_by_spaces(tokenizer: Any, text: str, limit: int) -> list[Token]:
+    """A Python tokenizer gives no offsets, so each word's tokens are counted instead."""
+    encoded = tokenizer(text, truncation=True, max_length=limit, return_special_tokens_mask=True)
+    words = ((word, n) for n, word in enumerate(text.split()) for _ in tokenizer.tokenize(word))
+    tokens = tokenizer.convert_ids_to_tokens(encoded["input_ids"])
+    return [
+        (token, *(("", None) if special else next(words, ("", None))))
+        for token, special in zip(tokens, encoded["special_tokens_mask"], strict=True)
+    ]
 
 
 def _own_weights(network: Network) -> dict[str, torch.Tensor]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from oodsweep.core.columns import Columns
+from oodsweep.core.columns import Columns, ragged
 from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.chunks import MOST_ROWS
@@ -20,6 +20,7 @@ from oodsweep.core.errors import InputError
 from oodsweep.core.export.detector import LoadedDetector
 from oodsweep.core.export.inputs import open_texts
 from oodsweep.core.export.record import ExportRecord
+from oodsweep.core.export.threshold import moved_threshold
 from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.plugins import load_plugin
 
@@ -28,34 +29,48 @@ if TYPE_CHECKING:
 
 DEFAULT_TOKENS = 5
 _ROWS_A_PASS = 512
-_RESULTS = {
-    "classifier": {"prediction": "str", "probability": "float64"},
-    "qa": {"prediction": "str", "score": "float64"},
-    "detector": {"score": "float64", "ood": "boolean"},
-}
+_TYPES = {kind: pd.api.types.pandas_dtype(kind) for kind in ("str", "boolean")}
 
 
 class Predictor:
-    """An export, loaded.
+    """An export, loaded. Threads may share one, and get what serial calls would.
 
     Results have `row` (from 1), `text`, `pair` if there is one, and then:
 
     | Kind | Columns |
     |---|---|
-    | classifier | `prediction`, `probability` |
+    | classifier | `prediction`, `probability`, `label` |
     | qa | `prediction`, `score` |
-    | detector | `score`, `ood`, and `tokens` if it has a diffusion loss |
+    | detector | `label` and `probability` if it names a class; `score`, `ood`; `tokens` if it has
+    a diffusion loss |
 
-    A row without text has missing values there.
+    A row without text has missing values there. A frame's `attrs["truncated"]` is the number of
+    its texts that were too long to be read whole.
+
+    Args:
+        folder: An export.
+        device: `cpu`, `cuda` or `cuda:N`. By default a GPU, if there is one.
+        plugins: The files of any plug-ins that it needs.
+        acceptance: Moves a detector's threshold, to accept this percentage of ID texts.
+            `threshold_warning` then says if dev is too small for that.
     """
 
     def __init__(
-        self, folder: str | Path, *, device: str | None = None, plugins: Iterable[str | Path] = ()
+        self,
+        folder: str | Path,
+        *,
+        device: str | None = None,
+        plugins: Iterable[str | Path] = (),
+        acceptance: float | None = None,
     ) -> None:
         for plugin in plugins:
             load_plugin(plugin)
         self.folder = Path(folder).expanduser()
         self.record = record = ExportRecord.load(self.folder)
+        self.threshold, self.threshold_warning = record.threshold, None
+        if acceptance is not None:
+            moved = moved_threshold(record, self.folder, acceptance)
+            self.threshold, self.threshold_warning = moved
         self.networks: list[LoadedNetwork] = []
         if record.networks:
             from oodsweep.core.export import networks
@@ -88,21 +103,27 @@ class Predictor:
     ) -> Iterator[pd.DataFrame]:
         """The results for a file, a part at a time. `keep` copies other columns, as text.
 
-        `reading` takes a data entry's `text`, `pair`, `format`, `encoding`, `delimiter`, `header`
-        and `quoting`. `diagnostics` receives the notes and warnings; without it, Python warns.
+        `reading` takes a data entry's `text`, `pair`, `format`, `encoding`, `delimiter`, `header`,
+        `quoting` and `quote`. `diagnostics` receives the warnings; without it, Python warns.
         """
         said = diagnostics or Diagnostics()
         portions = open_texts(str(path), self.record, reading, keep, said)
-        first, empty = 1, 0
+        first, empty, truncated = 1, 0, 0
         for portion in portions:
             frame = self._frame(portion.examples, first, tokens)
             for place, (name, values) in enumerate(portion.kept.items(), 1):
                 cells = pd.array([None if x is None else str(x) for x in values], dtype="str")
                 frame.insert(place, f"input_{name}" if name in frame else name, cells)
             first, empty = first + len(frame), empty + len(frame) - len(_usable(portion.examples))
+            truncated += frame.attrs["truncated"]
             yield frame
+        if self.threshold_warning:
+            said.warn(self.threshold_warning)
         if empty:
             said.warn(f"{counted(empty, 'row')} without text got no result.")
+        if truncated:
+            limit = min(network.config.max_length for network in self.networks)
+            said.warn(f"{counted(truncated, 'text')} truncated at max_length, {limit:,} tokens.")
         for warning in said.warnings if diagnostics is None else []:
             warnings.warn(warning, stacklevel=2)
 
@@ -112,7 +133,8 @@ class Predictor:
             raise InputError(f"{self.folder} has no diffusion loss, so it scores no tokens.")
         examples, found = self._examples(texts, None), []
         for rows in self._passes(examples):
-            _, losses = self.detector.measure(examples.take(rows).text, explain=True)
+            some = examples.take(rows)
+            losses = self.detector.measure(some, self.encode(some), explain=True).losses
             found += [
                 (row + 1, token, word, loss)
                 for row, parts in zip(rows, losses or [], strict=True)
@@ -120,10 +142,13 @@ class Predictor:
             ]
         return pd.DataFrame(found, columns=["row", "token", "word", "loss"])
 
-    def outputs(self, examples: Examples) -> Columns:
+    def encode(self, examples: Examples) -> list[Columns]:
+        """The rows that each network reads."""
+        return [network.encode(examples) for network in self.networks]
+
+    def outputs(self, examples: Examples, rows: list[Columns]) -> Columns:
         """What a model's `prediction` pass gives, as in the sweep."""
-        network = self.networks[0]
-        return network.run(OutputSpec(name="prediction"), examples, network.encode(examples))
+        return self.networks[0].run(OutputSpec(name="prediction"), examples, rows[0])
 
     def _examples(self, texts: Any, pairs: Any) -> Examples:
         given = {"text": texts} | ({} if pairs is None else {"pair": pairs})
@@ -147,24 +172,40 @@ class Predictor:
         return (rows[start : start + size] for start in range(0, len(rows), size))
 
     def _frame(self, examples: Examples, first: int, tokens: int) -> pd.DataFrame:
-        explains = tokens > 0 and self.record.explained is not None
-        types = _RESULTS[self.record.kind] | ({"tokens": "str"} if explains else {})
-        results = {name: np.full(len(examples), None) for name in types}
-        for rows in self._passes(examples):
-            for name, values in self._results(examples.take(rows), tokens).items():
-                results[name][rows] = values
+        types, truncated = self.record.columns(tokens > 0), 0
+        values = {name: np.full(len(examples), None) for name in types}
+        for places in self._passes(examples):
+            some = examples.take(places)
+            some = Examples(some.joined()) if self.detector else some
+            rows = self.encode(some)
+            for name, column in self._results(some, rows, tokens).items():
+                values[name][places] = column
+            cut = (net.truncated(some, own) for net, own in zip(self.networks, rows, strict=True))
+            truncated += len(set().union(*cut))
         given = {"text": examples.text} | ({} if examples.pair is None else {"pair": examples.pair})
-        frame = pd.DataFrame({"row": np.arange(first, first + len(examples))} | given | results)
-        return frame.astype(dict.fromkeys(given, "str") | types)
+        # Typed one by one: for a single text, `astype` would take a fifth of the whole call.
+        columns = {"row": np.arange(first, first + len(examples))}
+        columns |= {name: _typed(texts, "str") for name, texts in given.items()}
+        columns |= {name: _typed(values[name], kind) for name, kind in types.items()}
+        frame = pd.DataFrame(columns, copy=False)
+        frame.attrs["truncated"] = truncated
+        return frame
 
-    def _results(self, examples: Examples, tokens: int) -> Columns:
+    def _results(self, examples: Examples, rows: list[Columns], tokens: int) -> Columns:
         if self.detector:
-            return self.detector.judge(examples.joined(), tokens)
-        outputs = self.outputs(examples)
+            results = self.detector.judge(examples, rows, tokens)
+            return results | {"ood": results["score"] > self.threshold}
+        outputs = self.outputs(examples, rows)
         if self.record.kind == "qa":
-            return {name: outputs[name] for name in _RESULTS["qa"]}
-        probability = np.exp(outputs["logits"].max(axis=1) - log_sum_exp(outputs["logits"]))
-        return {"prediction": outputs["prediction"], "probability": probability}
+            return {name: outputs[name] for name in self.record.columns()}
+        logits, labels = outputs["logits"], self.record.labels
+        results = {"label": ragged(labels[number] for number in logits.argmax(1))} if labels else {}
+        probability = np.exp(logits.max(axis=1) - log_sum_exp(logits))
+        return results | {"prediction": outputs["prediction"], "probability": probability}
+
+
+def _typed(values: Any, kind: str) -> Any:
+    return values.astype(float) if kind == "float64" else pd.array(values, dtype=_TYPES[kind])
 
 
 def _usable(examples: Examples) -> list[int]:

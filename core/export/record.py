@@ -10,7 +10,7 @@ from pydantic import model_validator
 from oodsweep.core.errors import InputError
 from oodsweep.core.schema import Schema, folded, stored_as
 
-FORMAT = 1
+FORMAT = 2
 RECORD_FILE = "oodsweep.json"
 
 
@@ -45,6 +45,24 @@ class ExportedTerm(Schema):
     scale: float
 
 
+class ExportedLabeller(Schema):
+    """How a detector names a class."""
+
+    term: int
+    """The place in `ExportRecord.terms` of the one whose pass gives the logits or features."""
+    head: dict[str, str] = {}
+    """The files of a linear head on the features, if the network has no logits."""
+    temperature: float
+
+
+class Calibration(Schema):
+    """The scores that the threshold is one of."""
+
+    file: str
+    source: str
+    acceptance: float
+
+
 class ExportRecord(Schema):
     format: int = FORMAT
     kind: Literal["classifier", "qa", "detector"]
@@ -57,12 +75,27 @@ class ExportRecord(Schema):
     terms: list[ExportedTerm] = []
     threshold: float | None = None
     """A text is taken for OOD when the sum of the terms is above it."""
+    calibration: Calibration | None = None
+    labels: list[str] = []
+    """The classes in the order of the logits, as the user's files spell them."""
+    labeller: ExportedLabeller | None = None
     explained: int | None = None
     """The place in `terms` of the diffusion loss whose tokens are shown."""
     card: dict[str, Any] = {}
     """The facts of `README.md`."""
     files: dict[str, str] = {}
     """SHA-256 by path."""
+
+    def columns(self, tokens: bool = True) -> dict[str, str]:
+        """The columns of its results, with their pandas types."""
+        label = {"label": "str"} if self.labels else {}
+        if self.kind == "classifier":
+            return {"prediction": "str", "probability": "float64"} | label
+        if self.kind == "qa":
+            return {"prediction": "str", "score": "float64"}
+        named = label | {"probability": "float64"} if label else {}
+        explained = {"tokens": "str"} if tokens and self.explained is not None else {}
+        return named | {"score": "float64", "ood": "boolean"} | explained
 
     @classmethod
     def load(cls, folder: Path) -> "ExportRecord":
@@ -86,15 +119,17 @@ class ExportRecord(Schema):
         return record
 
     def save(self, folder: Path) -> None:
-        """Call it once the other files are written."""
+        """Call it once the files that prediction reads are written."""
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         hashes = {path.relative_to(folder).as_posix(): _hash(path) for path in files}
-        content = self.model_copy(update={"files": self.files or hashes})
+        content = self.model_copy(update={"files": hashes})
         (folder / RECORD_FILE).write_text(content.model_dump_json(indent=2), encoding="utf-8")
 
     def _check(self, folder: Path) -> None:
         needed = [f"{net.folder}/model.safetensors".removeprefix("./") for net in self.networks]
         needed += [file for term in self.terms for file in term.statistics.values()]
+        needed += self.labeller.head.values() if self.labeller else []
+        needed += [self.calibration.file] if self.calibration else []
         for name in dict.fromkeys([*self.files, *needed]):
             path = Path(name)
             inside = not path.is_absolute() and ".." not in path.parts and (folder / path).is_file()

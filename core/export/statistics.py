@@ -6,9 +6,9 @@ from pathlib import Path
 from oodsweep.core.columns import Columns, from_parquet, to_parquet
 
 
-def save_statistics(fitted: Columns, export: Path, term: int) -> dict[str, str]:
+def save_statistics(fitted: Columns, export: Path, owner: int | str) -> dict[str, str]:
     """A Parquet file an array, as their lengths differ."""
-    files = {name: f"statistics/{term}-{name}.parquet" for name in fitted}
+    files = {name: f"statistics/{owner}-{name}.parquet" for name in fitted}
     for name, file in files.items():
         (export / file).parent.mkdir(exist_ok=True)
         (export / file).write_bytes(to_parquet({name: fitted[name]}))

@@ -63,6 +63,15 @@ def aupr_id(id_scores: ArrayLike, ood_scores: ArrayLike) -> float:
     return aupr_ood(-outside, -inside)
 
 
+def oscr(id_scores: ArrayLike, right: np.ndarray, ood_scores: ArrayLike) -> float:
+    """The area under the open-set classification rate curve (Dhamija et al. 2018).
+
+    It is AUROC, with a pair counting only if its ID text is also labelled rightly.
+    """
+    inside, outside = _checked(id_scores, "ID"), _checked(ood_scores, "OOD")
+    return 50 * _doubled_wins(inside[right], outside) / (len(inside) * len(outside))
+
+
 def word_counts(texts: Sequence[str]) -> np.ndarray:
     """The length of each text in words."""
     return np.array([len(split_words(text)) for text in texts], dtype=np.int64)
@@ -115,7 +124,8 @@ def resampled_auroc(
         doubled = below[np.searchsorted(inside[order], outside, "left")]
         doubled += below[np.searchsorted(inside[order], outside, "right")]
         doubled *= counts
-        rows.append(50 * doubled.sum(axis=0, dtype=np.int64) / (len(inside) * len(outside)))
+        pairs = np.maximum(below[-1] * counts.sum(axis=0, dtype=np.int64), 1)
+        rows.append(50 * doubled.sum(axis=0, dtype=np.int64) / pairs)
     return np.array(rows)
 
 

@@ -1,4 +1,4 @@
-"""The commands that take a result away from a run: `export`, `predict` and `ui`."""
+"""The commands that take a result away from a run: `export`, `predict`, `calibrate` and `ui`."""
 
 import signal
 from collections import Counter
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oodsweep.sweeps.cli import reading_options as reading
 from oodsweep.sweeps.cli.printing import counted, say, show_table, warn
 
 if TYPE_CHECKING:
@@ -18,6 +19,9 @@ app = typer.Typer()
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Plugins = Annotated[
     list[Path] | None, typer.Option("--plugin", metavar="FILE", help="A plug-in that it needs.")
+]
+Acceptance = Annotated[
+    float | None, typer.Option(help="Move the threshold, to accept this percentage of ID texts.")
 ]
 
 
@@ -32,6 +36,13 @@ def export(
     size: Annotated[str | None, typer.Option(help="The training size, or all.")] = None,
     seed: Annotated[int | None, typer.Option(help="The seed.")] = None,
     plugins: Plugins = None,
+    register: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Also put it in MLflow's model registry.")
+    ] = None,
+    mlflow: Annotated[
+        str | None,
+        typer.Option(metavar="URL", envvar="OODSWEEP_MLFLOW", help="The server to register with."),
+    ] = None,
 ) -> None:
     """Save a model or a detector. What the options leave open is chosen on dev data."""
     from oodsweep.sweeps.export import exporting
@@ -47,12 +58,18 @@ def export(
         size=size,
         seed=seed,
         plugins=plugins or [],
+        register=register,
+        mlflow=mlflow,
     )
     say(f"{done.title}. {done.choice}", "Chosen", "bold")
     show_table(done.scores.round(1))
+    if done.guarantee:
+        say(done.guarantee)
     warn(done.warnings)
     say(f"It gives the sweep's scores on the {counted(done.checked, 'row')} that were checked.")
     say(str(done.folder), "Export", "bold")
+    if done.registered:
+        say(done.registered, "Registered", "bold")
 
 
 @app.command()
@@ -62,22 +79,17 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(help="A new .csv, .tsv, .jsonl or .parquet file.")
     ] = None,
-    text: Annotated[
-        list[str] | None, typer.Option(help="A text column, by name or number. Several are joined.")
-    ] = None,
-    pair: Annotated[str | None, typer.Option(help="The second text, or the context.")] = None,
+    text: reading.Text = None,
+    pair: reading.Pair = None,
     keep: Annotated[list[str] | None, typer.Option(help="A column to copy, such as an id.")] = None,
+    acceptance: Acceptance = None,
     tokens: Annotated[int, typer.Option(min=0, help="Words to show for a diffusion score.")] = 5,
-    file_format: Annotated[
-        str | None, typer.Option("--format", help="table, json, lines, labelled_lines, documents.")
-    ] = None,
-    encoding: Annotated[str | None, typer.Option(help="Such as cp1251.")] = None,
-    delimiter: Annotated[str | None, typer.Option(help="The character between columns.")] = None,
-    header: Annotated[bool | None, typer.Option(help="Whether row 1 names the columns.")] = None,
-    quoting: Annotated[bool | None, typer.Option(help="Whether quotes enclose fields.")] = None,
-    quote: Annotated[
-        str | None, typer.Option(metavar="CHARACTER", help='What quotes a field, if not ".')
-    ] = None,
+    file_format: reading.Format = None,
+    encoding: reading.Encoding = None,
+    delimiter: reading.Delimiter = None,
+    header: reading.Header = None,
+    quoting: reading.Quoting = None,
+    quote: reading.Quote = None,
     device: Annotated[str | None, typer.Option(help="cpu or cuda. Default: a GPU if any.")] = None,
     plugins: Plugins = None,
 ) -> None:
@@ -90,7 +102,8 @@ def predict(
     if out:
         check_target(out)
     diagnostics, counts = Diagnostics(), Counter[str]()
-    frames = Predictor(folder, device=device, plugins=plugins or []).predict_file(
+    predictor = Predictor(folder, device=device, plugins=plugins or [], acceptance=acceptance)
+    frames = predictor.predict_file(
         file,
         keep=keep or [],
         tokens=tokens,
@@ -112,6 +125,48 @@ def predict(
         say(warning, "Warning", "yellow", errors=True)
     flagged = f", {counts['ood']:,} of them OOD" if "ood" in counts else ""
     say(f"{counted(counts['rows'], 'row')}{flagged}{f': {out}' if out else '.'}", errors=True)
+
+
+@app.command()
+def calibrate(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="An exported detector.")],
+    to: Annotated[Path, typer.Option(metavar="FOLDER", help="A new or empty folder.")],
+    file: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="Texts that should be accepted.")
+    ] = None,
+    acceptance: Acceptance = None,
+    text: reading.Text = None,
+    pair: reading.Pair = None,
+    file_format: reading.Format = None,
+    encoding: reading.Encoding = None,
+    delimiter: reading.Delimiter = None,
+    header: reading.Header = None,
+    quoting: reading.Quoting = None,
+    quote: reading.Quote = None,
+    plugins: Plugins = None,
+) -> None:
+    """Copy an export with its threshold moved, or set anew on recent texts. Trains nothing."""
+    from oodsweep.sweeps.export import recalibration
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    done = recalibration.calibrate(
+        folder,
+        to,
+        file,
+        acceptance=acceptance,
+        plugins=plugins or [],
+        text=text or None,
+        pair=pair,
+        format=file_format,
+        encoding=encoding,
+        delimiter=delimiter,
+        header=header,
+        quoting=quoting,
+        quote=quote,
+    )
+    say(f"{done.guarantee} The old one rejected {done.rejected_before:.1f}% of those.")
+    warn(done.warnings)
+    say(str(done.folder), "Export", "bold")
 
 
 @app.command()

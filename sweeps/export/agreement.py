@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.run import Run
-from oodsweep.core.calibration import Calibrated, StoredScores
+from oodsweep.core.calibration import Calibrated
 from oodsweep.core.errors import OodsweepError
 from oodsweep.core.export.predictor import Predictor
 from oodsweep.core.manifest import CellRecord
@@ -17,18 +18,22 @@ ROWS = 32
 def check_export(run: Run, chosen: CellRecord | Calibrated, folder: Path) -> int:
     """Returns the number of rows compared."""
     split, predictor = f"{chosen.id}/test", Predictor(folder)
-    count = run.manifest.splits[split].rows
-    rows = np.unique(np.linspace(0, count - 1, ROWS).round().astype(int))
-    examples = run.examples(split).take(rows)
+    results = DetectionResults(run)
+    whole = (
+        results.examples(chosen, split) if isinstance(chosen, Calibrated) else run.examples(split)
+    )
+    rows = np.unique(np.linspace(0, len(whole) - 1, ROWS).round().astype(int))
+    examples = whole.take(rows)
+    encoded = predictor.encode(examples)
     if isinstance(chosen, Calibrated):
         assert predictor.detector is not None
-        scorers = StoredScores(run.manifest, run.store)
-        stored = [scorers.read(term.key, split) for term in chosen.terms]
-        fresh, _ = predictor.detector.measure(examples.text)
+        stored = [results.scorers.read(term.key, split) for term in chosen.terms]
+        fresh = predictor.detector.measure(examples, encoded).scores
     else:
         file = next(o.file for o in chosen.outputs if (o.name, o.data) == ("prediction", split))
         name = "score" if predictor.record.kind == "qa" else "logits"
-        stored, fresh = [run.store.read_columns(file)[name]], [predictor.outputs(examples)[name]]
+        stored = [run.store.read_columns(file)[name]]
+        fresh = [predictor.outputs(examples, encoded)[name]]
     for before, now in zip(stored, fresh, strict=True):
         # Other batches and other hardware round float32 differently.
         if not np.allclose(now, before[rows], rtol=1e-4, atol=1e-6 + 0.01 * before.std()):

@@ -5,11 +5,17 @@ import re
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from oodsweep.analysis.detection.results import DetectionResults, detector_of
+from oodsweep.analysis.prose import counted
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.scores import headline_metric, id_scores, ood_scores, pairings_of
-from oodsweep.core.calibration import Calibrated, Setting, StoredScores, ood_dev_split
+from oodsweep.core.calibration import Calibrated, ood_dev_split
+from oodsweep.core.calibration.conformal import Guarantee
 from oodsweep.core.export.record import RECORD_FILE, ExportRecord
-from oodsweep.core.manifest import CellRecord, DetectionRecord
+from oodsweep.core.manifest import CellRecord
+from oodsweep.core.methods import METHODS
 from oodsweep.core.metrics import detection
 
 Facts = dict[str, Any]
@@ -20,6 +26,12 @@ _USES = {
     "detector": "It scores each text, and takes it for out of distribution (OOD) when the score "
     "is above the threshold.",
 }
+_LABELS = " The same pass gives a label, with a probability that is calibrated on ID dev."
+_CAVEAT = "Nothing is promised for OOD texts, or once the texts drift."
+_DRAWN = (
+    "In percent. This model is fitted on all classes, so none is left to test it as unknown. The "
+    "held-out runs are the same detector, trained without the classes that each seed drew."
+)
 
 
 def model_facts(run: Run, cell: CellRecord) -> Facts:
@@ -32,30 +44,18 @@ def model_facts(run: Run, cell: CellRecord) -> Facts:
     return {"title": cell.title, "settings": settings, "scores": scores} | _shared(run, [cell])
 
 
-def detector_facts(run: Run, chosen: Calibrated) -> Facts:
-    scorers = StoredScores(run.manifest, run.store)
-    dev, test = f"{chosen.id}/dev", f"{chosen.id}/test"
-    sets = [(dev, "ID dev", None), (ood_dev_split(run.manifest, chosen.id), "OOD dev", dev)]
-    sets += [(test, "ID test", None)]
-    sets += [(p.data, "OOD test", test) for p in run.manifest.pairings if p.id == chosen.id]
-    scores = []
-    for split, role, against in sets:
-        if split is not None:
-            values = chosen.scores(scorers, split)
-            row = {"set": split, "role": role, "rows": len(values)}
-            row["flagged"] = 100 - detection.accepted(values, chosen.threshold)
-            if against:
-                inside = chosen.scores(scorers, against)
-                row["auroc"] = detection.auroc(inside, values)
-                row["far95"] = detection.far95(inside, values)
-            scores.append(row)
+def detector_facts(results: DetectionResults, chosen: Calibrated) -> Facts:
+    run, dev, acceptance = results.run, f"{chosen.id}/dev", results.study.acceptance
     settings = {"id": chosen.id, "size": chosen.size, "seed": chosen.seed}
-    settings |= {"detector": chosen.detector, **_setting(chosen.setting)}
-    settings["threshold"] = chosen.threshold
-    settings["acceptance"] = (run.manifest.detection or DetectionRecord()).acceptance
+    settings |= {"detector": chosen.detector}
+    settings |= {name: value for name, value in chosen.setting.items() if name not in settings}
+    settings |= {"threshold": chosen.threshold, "acceptance": acceptance}
+    scores = _detector_scores(results, chosen)
+    if results.draws_classes(chosen.id):
+        scores = [{"of": "this model"} | row for row in scores] + _held_out(results, chosen)
+    guarantee = Guarantee.of(chosen.scores(results.scorers, dev), chosen.threshold, acceptance)
     members = [
-        {"detector": each.detector, "model": each.model, "weight": each.weight}
-        | _setting(each.setting)
+        {"detector": each.detector, "model": each.model, "weight": each.weight} | each.setting
         for each in chosen.members
         if each.weight
     ]
@@ -63,21 +63,83 @@ def detector_facts(run: Run, chosen: Calibrated) -> Facts:
     title = f"{chosen.id} {chosen.detector}{model} n={chosen.size} seed={chosen.seed}"
     used = [cell for cell in run.done if cell.name in {term.cell for term in chosen.terms}]
     facts = {"title": title, "settings": settings, "scores": scores, "members": members}
-    return facts | _shared(run, used)
+    return facts | _promise(guarantee, acceptance, dev) | _shared(run, used)
+
+
+def moved_facts(
+    facts: Facts, threshold: float, acceptance: float, guarantee: Guarantee, source: str
+) -> Facts:
+    """Without the scores that were measured at the old threshold."""
+    scores = [{k: v for k, v in row.items() if k != "flagged"} for row in facts["scores"]]
+    settings = facts["settings"] | {"threshold": threshold, "acceptance": acceptance}
+    return (
+        facts | {"scores": scores, "settings": settings} | _promise(guarantee, acceptance, source)
+    )
+
+
+def all_warnings(facts: Facts) -> list[str]:
+    return [*facts["warnings"], *filter(None, [facts.get("threshold_warning")])]
+
+
+def _promise(guarantee: Guarantee, acceptance: float, source: str) -> Facts:
+    warning = guarantee.warning(acceptance, source)
+    return {"guarantee": guarantee.sentence(source), "threshold_warning": warning}
+
+
+def _detector_scores(results: DetectionResults, each: Calibrated) -> list[Facts]:
+    """A row for each split that the detector has scored."""
+    manifest, dev, test = results.run.manifest, f"{each.id}/dev", f"{each.id}/test"
+    sets = [(dev, "ID dev", None), (ood_dev_split(manifest, each.id), "OOD dev", dev)]
+    sets += [(test, "ID test", None)]
+    sets += [(split, "OOD test", test) for split in results.ood_sets(each.id).values()]
+    scored, rows = results.cell_of(each).scorers[each.terms[0].scorer], []
+    for split, role, against in sets:
+        if split is None or split not in scored:
+            continue
+        values = each.scores(results.scorers, split)
+        row = {"set": split, "role": role, "rows": len(values)}
+        row["flagged"] = 100 - detection.accepted(values, each.threshold)
+        if against:
+            inside = each.scores(results.scorers, against)
+            row |= {
+                "auroc": detection.auroc(inside, values),
+                "far95": detection.far95(inside, values),
+            }
+        elif found := results.labels.predict(each, split):
+            truth = results.labels.truth(each, split)
+            if (labelled := pd.notna(truth)).any():
+                row["accuracy"] = 100 * float((found["prediction"] == truth)[labelled].mean())
+        rows.append(row)
+    return rows
+
+
+def _held_out(results: DetectionResults, final: Calibrated) -> list[Facts]:
+    """The test scores of the same detector without the classes drawn, as means over seeds."""
+    seeds = [each for each in results.selected if detector_of(each) == detector_of(final)]
+    rows = pd.DataFrame([row for each in seeds for row in _detector_scores(results, each)])
+    rows = rows[rows["set"].isin([f"{final.id}/test", f"{final.id}/held_out"])]
+    means = rows.groupby(["set", "role"], sort=False, as_index=False).mean()
+    source = {"of": counted(len(seeds), "held-out run")}
+    return [
+        source | row.dropna().to_dict() | {"rows": round(row["rows"])}
+        for _, row in means.iterrows()
+    ]
 
 
 def render_card(record: ExportRecord) -> str:
-    facts = record.card
+    facts, first = record.card, record.card["scores"][0]
     parts = [
         f"# {_text(facts['title'])}",
-        f"From the study {_text(facts['study'])}. {_USES[record.kind]}",
+        f"From the study {_text(facts['study'])}. {_USES[record.kind]}"
+        + _LABELS * bool(record.labeller),
         "```bash\noodsweep predict FOLDER texts.csv --out results.csv\n```",
         f"**Choice.** {_text(facts['choice'])}",
+        *(f"**Threshold.** {_text(x)} {_CAVEAT}" for x in filter(None, [facts.get("guarantee")])),
         "## Scores",
-        "In percent, of this one result with its one seed."
-        + (" `flagged` is the share above the threshold." if record.terms else ""),
+        (_DRAWN if "of" in first else "In percent, of this one result with its one seed.")
+        + (" `flagged` is the share above the threshold." if "flagged" in first else ""),
         _table(facts["scores"], digits=".1f"),
-        *(f"**Warning.** {_text(warning)}" for warning in facts["warnings"]),
+        *(f"**Warning.** {_text(warning)}" for warning in all_warnings(facts)),
         "## Settings",
         _pairs(facts["settings"]),
     ]
@@ -91,8 +153,8 @@ def render_card(record: ExportRecord) -> str:
         _table(facts["data"]),
         "## Versions",
         _pairs(facts["versions"]),
-        f"The export has format {record.format}, described by `{RECORD_FILE}`. It holds no pickles "
-        "and no code.",
+        f"The export has format {record.format}, described by `{RECORD_FILE}`. It holds no "
+        "pickles, and loading it runs none of its files.",
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -102,11 +164,19 @@ def _shared(run: Run, cells: list[CellRecord]) -> Facts:
     names = [f"{id_set}/{split}" for split in ("train", "dev", "test")]
     names += [pairing.data for pairing in manifest.pairings if pairing.id == id_set]
     names += filter(None, [ood_dev_split(manifest, id_set)])
+    own = cells[0].splits  # A model on all classes has no held-out rows.
+    names = [x for x in names if not own or x in own or not x.startswith(f"{id_set}/")]
     warnings = list(manifest.warnings)
     if unfinished := len(manifest.cells) - len(run.done):
         warnings.append(
             f"{unfinished:,} of the run's {len(manifest.cells):,} cells have no result, and had no "
             "part in the choice."
+        )
+    used = [cell.config["method"] for cell in cells if cell.config]
+    if any(METHODS[x].learns and not METHODS[x].trains for x in used if x in METHODS):
+        warnings.append(
+            "This export holds its training texts and their labels, in examples.json.gz: the "
+            "model reads them before every text. Share it only where they may be read."
         )
     return {
         "study": manifest.name,
@@ -128,11 +198,6 @@ def _training(cell: CellRecord) -> Facts:
     )
     facts |= {name: cell.config[name] for name in ("max_length", "classes") if cell.config[name]}
     return facts | cell.config["options"]
-
-
-def _setting(setting: Setting) -> Facts:
-    parts = {"lambda" if name == "lam" else name: value for name, value in vars(setting).items()}
-    return {name: value for name, value in parts.items() if value is not None}
 
 
 def _pairs(values: Facts) -> str:

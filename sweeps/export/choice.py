@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.intervals import wilson_low
 from oodsweep.analysis.run import Run
-from oodsweep.analysis.scores import METRIC_NAMES, headline_metric
-from oodsweep.core.calibration import BASELINES, ENSEMBLE, Calibrated, calibrate, ood_dev_split
+from oodsweep.analysis.scores import headline_metric, metric_title
+from oodsweep.core.calibration import Calibrated
+from oodsweep.core.calibration.recommendation import recommend
 from oodsweep.core.errors import InputError, suggest
 from oodsweep.core.manifest import CellRecord
 
@@ -36,49 +38,27 @@ def choose_model(run: Run, wanted: Wanted) -> tuple[CellRecord, str]:
         return -wilson_low(_dev_score(cell), cell.dev_rows), cell.size, cell.seed, cell.series
 
     best = min(cells, key=rank)
-    metric = METRIC_NAMES[headline_metric(run.manifest)]
+    metric = metric_title(headline_metric(run.manifest))
     score = f"{metric} {_dev_score(best):.1f} on {best.dev_rows:,} rows of {best.id}/dev"
     if len(cells) == 1:
         return best, f"The only match, with {score}."
     return best, f"The best of {len(cells):,} on dev data, with {score}."
 
 
-def choose_detector(run: Run, wanted: Wanted) -> tuple[Calibrated, str]:
-    """The best detector on `ood_dev`, at its selected setting, and a sentence that says so."""
+def choose_detector(results: DetectionResults, wanted: Wanted) -> tuple[Calibrated, str]:
+    """The detector that the report recommends among those wanted, on all classes, and why."""
+    run = results.run
     methods = {cell.name: cell.method for cell in run.done}
-    selected = [each for each in calibrate(run.manifest, run.store) if each.selected]
-    rivals = _narrow(run, selected, wanted, lambda each: methods.get(each.cell or "", "all"))
-    variants = (variant for cell in run.manifest.cells for variant in cell.variants)
-    named = run.manifest.study.get("detectors", [])
-    order = [ENSEMBLE, *named, *(variant.detector for variant in variants)]
-    models = [*dict.fromkeys(cell.model for cell in run.manifest.cells), "all"]
-    rivals.sort(
-        key=lambda each: (
-            each.detector in BASELINES,
-            order.index(each.detector),
-            models.index(each.model),
-            -each.size,
-            each.seed,
+    rivals = _narrow(run, results.selected, wanted, lambda x: methods.get(x.cell or "", "all"))
+    found = recommend(run.manifest, results.scorers, results.labels, rivals)
+    if (final := results.final(found.detector)) is None:
+        raise InputError(
+            f"{found.detector.detector} has not been fitted on all classes yet. Run the study "
+            "again into the same folder, which reuses finished work."
         )
-    )
-    best = max(rivals, key=lambda each: each.dev_auroc or 0.0)  # The first of equals.
-    if best.dev_auroc is None:
-        if len(rivals) == 1:
-            return best, "The only match."
-        return best, (
-            f"The first of {len(rivals):,} in the study's order. Without `ood_dev`, no dev data "
-            "can rank detectors."
-        )
-    against = ood_dev_split(run.manifest, best.id)
-    score = f"AUROC {best.dev_auroc:.1f} on {best.id}/dev against {against}"
-    if len(rivals) == 1:
-        return best, f"The only match, with {score}."
-    reason = f"The best of {len(rivals):,} on dev data, with {score}."
-    if ties := sum(each.dev_auroc == best.dev_auroc for each in rivals) - 1:
-        reason += f" It ties with {ties:,} more, and comes first in the study's order."
-    if best.detector == ENSEMBLE:
-        reason += " Its weights were fitted on that data, which favours it there."
-    return best, reason
+    if wanted.seed not in (None, final.seed):
+        raise InputError(f"The model on all classes has seed {final.seed}. Leave out --seed.")
+    return final, found.reason
 
 
 def _dev_score(cell: CellRecord) -> float:

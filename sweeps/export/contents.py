@@ -1,17 +1,21 @@
 """Writing the networks and statistics of an export, from the store."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.run import Run
-from oodsweep.core.calibration import Calibrated, StoredScores
+from oodsweep.core.calibration import Calibrated
 from oodsweep.core.detectors.base import rebuild_scorer
 from oodsweep.core.errors import InputError
 from oodsweep.core.export.networks import save_network
-from oodsweep.core.export.record import ExportedTerm, ExportRecord
+from oodsweep.core.export.record import ExportedLabeller, ExportedTerm, ExportRecord
 from oodsweep.core.export.statistics import save_statistics
+from oodsweep.core.export.threshold import save_calibration
 from oodsweep.core.manifest import CellRecord
 from oodsweep.core.measurements import ModelState, Scoring
+from oodsweep.core.methods import method_of
 from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.scoring import fit_scorer
 
@@ -21,13 +25,14 @@ def write_model(run: Run, cell: CellRecord, folder: Path) -> ExportRecord:
         kind="qa" if run.manifest.task == "qa" else "classifier",
         pairs=run.examples(f"{cell.id}/dev").pair is not None,
         networks=[save_network(_network(run, cell, cell.weights), run.store, folder, ".")],
+        labels=_spelt(run, cell.id, (cell.config or {}).get("classes", ())),
         **_columns(run, cell.id),
     )
 
 
-def write_detector(run: Run, detector: Calibrated, folder: Path) -> ExportRecord:
+def write_detector(results: DetectionResults, detector: Calibrated, folder: Path) -> ExportRecord:
+    run, stored, dev = results.run, results.scorers, f"{detector.id}/dev"
     cells = {cell.name: cell for cell in run.done}
-    stored = StoredScores(run.manifest, run.store)
     networks: list[ModelState] = []
     terms: list[ExportedTerm] = []
     influence = {}
@@ -41,7 +46,7 @@ def write_detector(run: Run, detector: Calibrated, folder: Path) -> ExportRecord
             network = _network(run, cell, None if scorer.pretrained else definition.weights)
             networks += [] if network in networks else [network]
             if scorer.spec.name == "reconstruction":
-                spread = stored.read(term.key, f"{detector.id}/dev").std()
+                spread = stored.read(term.key, dev).std()
                 influence[place] = term.weight / term.scale * spread
         try:
             fitted = fit_scorer(Scoring(network, scorer, "", definition.reference), run.store)
@@ -67,9 +72,29 @@ def write_detector(run: Run, detector: Calibrated, folder: Path) -> ExportRecord
         ],
         terms=terms,
         threshold=detector.threshold,
+        calibration=save_calibration(
+            detector.scores(stored, dev), dev, results.study.acceptance, folder
+        ),
         explained=max(influence, key=influence.__getitem__, default=None),
         **_columns(run, detector.id),
+        **_labelling(results, detector, folder),
     )
+
+
+def _labelling(results: DetectionResults, detector: Calibrated, folder: Path) -> dict[str, Any]:
+    if (found := results.labels.labeller(detector)) is None:
+        return {}
+    term, labeller = found
+    exported = ExportedLabeller(
+        term=detector.terms.index(term),
+        head=save_statistics(labeller.head, folder, "head"),
+        temperature=labeller.temperature,
+    )
+    return {"labeller": exported, "labels": _spelt(results.run, detector.id, labeller.classes)}
+
+
+def _spelt(run: Run, id_set: str, classes: Sequence[str]) -> list[str]:
+    return [run.manifest.spellings.get(id_set, {}).get(name, name) for name in classes]
 
 
 def _network(run: Run, cell: CellRecord, weights: str | None) -> ModelState:
@@ -81,9 +106,11 @@ def _network(run: Run, cell: CellRecord, weights: str | None) -> ModelState:
             "folder, and export from that."
         )
     model = cell.config["model"] | {"source": cell.checkpoint}
-    return ModelState(
-        config=ModelConfig.model_validate(cell.config | {"model": model}), weights=weights
-    )
+    config = ModelConfig.model_validate(cell.config | {"model": model})
+    method = method_of(config)
+    train = Path(cell.files[0]).name.partition(".")[0]  # The digest of the cell's own sample.
+    examples = train if method.learns and not method.trains else None
+    return ModelState(config=config, weights=weights, examples=examples)
 
 
 def _columns(run: Run, id_set: str) -> dict[str, Any]:

@@ -10,14 +10,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.run import Run
 from oodsweep.core.calibration import Calibrated
 from oodsweep.core.errors import InputError
 from oodsweep.core.export.record import ExportRecord
 from oodsweep.core.manifest import CellRecord
 from oodsweep.core.plugins import load_plugin
+from oodsweep.sweeps.export import mlflow_model
 from oodsweep.sweeps.export.agreement import check_export
-from oodsweep.sweeps.export.card import detector_facts, model_facts, render_card
+from oodsweep.sweeps.export.card import all_warnings, detector_facts, model_facts, render_card
 from oodsweep.sweeps.export.choice import Wanted, choose_detector, choose_model
 
 CARD_FILE = "README.md"
@@ -34,6 +36,10 @@ class Exported:
     warnings: list[str]
     checked: int
     """The rows on which the export was seen to give the sweep's scores."""
+    guarantee: str | None = None
+    """What a detector's threshold promises."""
+    registered: str | None = None
+    """Such as `models:/intents/1`."""
 
 
 def export(
@@ -47,41 +53,61 @@ def export(
     size: int | str | None = None,
     seed: int | None = None,
     plugins: Iterable[str | Path] = (),
+    register: str | None = None,
+    mlflow: str | None = None,
 ) -> Exported:
-    """Save a run's model or detector. What the arguments leave open is chosen on dev data."""
+    """Save a run's model or detector. What the arguments leave open is chosen on dev data.
+
+    Args:
+        folder: The run folder.
+        to: A new or empty folder.
+        id, model, method, detector, size, seed: As the tables name them. `size` may be `all`.
+        plugins: The plug-in files, if they are no longer where the study has them.
+        register: A name in MLflow's model registry, of which this becomes a new version.
+        mlflow: A tracking server's URL, to register with in place of the run's `mlflow.db`.
+    """
     run, target = Run(Path(folder).expanduser()), Path(to).expanduser()
     named = [path for path in run.manifest.study.get("plugins", []) if Path(path).is_file()]
     for plugin in list(plugins) or named:
         load_plugin(plugin)
-    wanted = Wanted(id, model, method, detector, size, seed)
+    wanted, results = Wanted(id, model, method, detector, size, seed), DetectionResults(run)
     chosen: CellRecord | Calibrated
     if run.manifest.kind == "detection":
-        chosen, reason = choose_detector(run, wanted)
-        facts = detector_facts(run, chosen)
+        chosen, reason = choose_detector(results, wanted)
+        facts, cell = detector_facts(results, chosen), results.cell_of(chosen)
     else:
         chosen, reason = choose_model(run, wanted)
-        facts = model_facts(run, chosen)
-    with _new_folder(target) as partial:
-        record = _write(run, chosen, partial).model_copy(
-            update={"card": facts | {"choice": reason}}
-        )
-        record.save(partial)
-        (partial / CARD_FILE).write_text(render_card(record), encoding="utf-8")
+        facts, cell = model_facts(run, chosen), chosen
+    with new_folder(target) as partial:
+        record = _write(results, chosen, partial)
+        save_export(record.model_copy(update={"card": facts | {"choice": reason}}), partial)
         checked = check_export(run, chosen, partial)
-    scores = pd.DataFrame(facts["scores"])
-    return Exported(target, facts["title"], reason, scores, facts["warnings"], checked)
+    uri = mlflow_model.register(run.folder, cell, target, register, mlflow) if register else None
+    scores, guarantee = pd.DataFrame(facts["scores"]), facts.get("guarantee")
+    return Exported(
+        target, facts["title"], reason, scores, all_warnings(facts), checked, guarantee, uri
+    )
 
 
-def _write(run: Run, chosen: CellRecord | Calibrated, folder: Path) -> ExportRecord:
+def save_export(record: ExportRecord, folder: Path) -> None:
+    """The record, and then the files that prediction does not read and a user may edit."""
+    record.save(folder)
+    (folder / CARD_FILE).write_text(render_card(record), encoding="utf-8")
+    mlflow_model.write_mlflow_model(record, folder)
+
+
+def _write(
+    results: DetectionResults, chosen: CellRecord | Calibrated, folder: Path
+) -> ExportRecord:
     from oodsweep.sweeps.export import contents  # It imports torch, so mistakes are told first.
 
     if isinstance(chosen, Calibrated):
-        return contents.write_detector(run, chosen, folder)
-    return contents.write_model(run, chosen, folder)
+        return contents.write_detector(results, chosen, folder)
+    return contents.write_model(results.run, chosen, folder)
 
 
 @contextlib.contextmanager
-def _new_folder(target: Path) -> Iterator[Path]:
+def new_folder(target: Path) -> Iterator[Path]:
     partial = None
     try:
         existed = os.path.lexists(target)

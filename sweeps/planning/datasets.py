@@ -57,11 +57,13 @@ def load_datasets(study: Study) -> Datasets:
     ood = [name for id_name in study.id for name in study.ood_of(id_name)]
     ood += [study.ood_dev] if study.ood_dev in study.data else []
     for name in dict.fromkeys([*study.id, *ood]):
+        # Where classes are drawn, a row without a label might be of an unknown one.
+        needs_labels = not study.is_detection or (name in study.id and study.data[name].held_share)
         try:
             found = load_set(
                 name,
                 study.data[name],
-                task="detection" if study.is_detection else study.task,
+                task=study.task if needs_labels else "detection",
                 as_id=name in study.id,
                 as_ood=name in ood,
             )
@@ -70,6 +72,8 @@ def load_datasets(study: Study) -> Datasets:
             continue
         datasets.notes += found.notes
         datasets.warnings += found.warnings
+        if name in study.id:
+            datasets.spellings[name] = found.spellings
         for split, examples in found.splits.items():
             if study.is_detection:
                 examples = Examples(text=examples.joined(), label=examples.label)

@@ -36,7 +36,7 @@ class Draws:
         if len(classes) < FEWEST_CLASSES:
             raise InputError(
                 f"`hold_out` needs at least {FEWEST_CLASSES} classes to draw from, and '{name}' "
-                f"has {listed(classes) or 'no labels'}. Give a file of other texts as `ood` instead."
+                f"has {listed(classes)}. Give a file of other texts as `ood` instead."
             )
         count = min(max(1, len(classes) - round(len(classes) * (1 - share))), len(classes) - 2)
         # Few enough that the seeds still have different classes to draw.
@@ -67,7 +67,7 @@ class Draws:
     ) -> dict[str, Examples]:
         """A cell's splits. The choice gets no test rows, and the final model none of unknowns."""
         unknown = self.unknown(role, seed)
-        known = {None, *self.classes} - set(unknown)
+        known = set(self.classes) - set(unknown)
         train, dev, test, held_out, chooser = (
             f"{self.id}/{part}" for part in ("train", "dev", "test", "held_out", "held_out_dev")
         )
@@ -91,7 +91,6 @@ def _drawn(classes: Sequence[str], count: int, seed: str) -> tuple[str, ...]:
     return tuple(sorted(classes[index] for index in shuffled(len(classes), seed)[:count]))
 
 
-def _of(examples: Examples, labels: Collection[str | None]) -> Examples:
+def _of(examples: Examples, labels: Collection[str]) -> Examples:
     wanted = set(labels)
-    given = examples.label or [None] * len(examples)
-    return examples.take(row for row, label in enumerate(given) if label in wanted)
+    return examples.take(row for row, label in enumerate(examples.label or ()) if label in wanted)

@@ -61,7 +61,8 @@ class RunBuilder:
         """A done cell. Without `variants`, each scorer is a detector of that name."""
         fields = {"id": "a", "model": "m", "method": "frozen", "size": 8, "seed": 0} | fields
         parts = [fields.get(key) for key in ("id", "model", "method", "size", "seed", "noise")]
-        name = "/".join(str(part) for part in (*parts, *fields.get("beta", ())) if part is not None)
+        parts += [*fields.get("beta", ()), *fields.get("options", {}).values(), fields.get("role")]
+        name = "/".join(str(part) for part in parts if part is not None)
         files = {
             scorer: {
                 split: self._write({"score": np.asarray(scores, dtype=np.float64)})

@@ -13,7 +13,7 @@ from support.detection_runs import BETA, RunBuilder, synthetic_run
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 ALWAYS = {"detection", "detectors", "detection_summary", "auroc_intervals", "equal_length"}
-ALWAYS |= {"equal_length_pairs", "selected_settings", "thresholds"}
+ALWAYS |= {"equal_length_pairs", "selected_settings", "thresholds", "detector_differences"}
 PAIRED = {"auroc_by_lambda", "auroc_by_t_and_lambda", "by_beta", "by_noise", "auroc_by_size"}
 PAIRED |= {"loss_by_t", "loss_by_s", "loss_by_backbone", "loss_by_length", "restored_by_t"}
 PAIRED |= {"token_statistics"}
@@ -138,6 +138,8 @@ def test_the_papers_numbers_are_matched_and_marked(tables):
     columns = ["ood", "quoted_auroc", "quoted_far95", "quoted_from"]
     assert rows.loc["tiny", columns].tolist() == ["multi30k", 97.6, 9.2, "Table 6, RoBERTa-large"]
     assert rows.loc["t5-small", columns].tolist() == ["multi30k", 98.2, 6.6, "Table 8, T5-large"]
+    own = where(tables["detection_summary"], model="tiny", detector="diffusion", size=100)
+    assert rows.loc["tiny", "frr95"] == where(own, ood="multi30k")["frr95"].item()
     own = {"model": "tiny", "set": "multi30k"}
     assert where(tables["auroc_by_lambda"], **own)["quoted_auroc"].tolist() == [97.43, 98.32]
     by_beta = where(tables["by_beta"], **own)[["quoted_loss", "quoted_auroc"]]

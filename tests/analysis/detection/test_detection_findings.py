@@ -3,15 +3,16 @@ import pytest
 
 from oodsweep.analysis.detection import findings
 from oodsweep.analysis.detection.results import DetectionResults
+from oodsweep.analysis.detection.uncertainty import Uncertainty
 from support.detection_runs import RunBuilder, variant
 
-ROWS = 100
+ROWS = 400
 
 
 def scorer(dev, b, c=None):
     """Scores with these AUROCs on `ood_dev` and on the two OOD sets."""
     targets = {"other/test": dev, "b/test": b, "c/test": b if c is None else c}
-    outside = {split: np.full(ROWS, target - 0.5) for split, target in targets.items()}
+    outside = {split: np.full(ROWS, 4 * target - 0.5) for split, target in targets.items()}
     return {"a/dev": np.arange(ROWS), "a/test": np.arange(ROWS), **outside}
 
 
@@ -24,27 +25,34 @@ def told(function, builder, **detection):
     return list(function(DetectionResults(builder.save(**{"ood_dev": "other/test"} | detection))))
 
 
+def found(results):
+    return findings.findings(results, Uncertainty(results))
+
+
 def test_the_recommendation_follows_dev_and_the_ranking_follows_test(builder):
     builder.cell({"lucky": scorer(60, 99), "steady": scorer(90, 80)})
-    highest, recommended, _ = told(findings.findings, builder)
+    highest, recommended, _ = told(found, builder)
     assert "is that of lucky: 99.0" in highest
-    assert recommended.startswith("Dev data recommends steady, with AUROC 90.0")
+    assert "detector is steady. The best of 2 on dev data, with AUROC 90.0" in recommended
 
 
 def test_test_scores_do_not_break_a_tie_on_dev(builder):
     builder.cell({"first": scorer(100, 70), "second": scorer(100, 99)})
-    assert "no single detector: first and second" in told(findings.findings, builder)[1]
+    recommended = told(found, builder)[1]
+    assert "detector is first." in recommended
+    assert "It ties with 1 more" in recommended
 
 
 def test_without_ood_dev_the_report_says_that_defaults_are_used(builder):
-    builder.cell({"d": scorer(60, 99)})
-    _, rule = told(findings.findings, builder, ood_dev=None)
-    assert "no ood_dev, so no detector is recommended" in rule
+    builder.cell({"d": scorer(60, 99), "inverted": scorer(60, 1)})
+    _, recommended, rule = told(found, builder, ood_dev=None, ensemble=True)
+    assert "detector is d. The first of 3 in the study's order." in recommended
+    assert "no ood_dev, so each detector uses the first values listed" in rule
 
 
 def test_ties_between_settings_are_counted(builder):
     builder.cell({"d": scorer(60, 99)}, [variant("d", t=500), variant("d", t=700)])
-    assert "1 of 1 choices were ties" in told(findings.findings, builder)[-1]
+    assert "1 of 1 choices were ties" in told(found, builder)[-1]
 
 
 def test_the_headline_averages_sets_and_seeds_and_admits_differing_settings(builder):
@@ -63,8 +71,8 @@ def test_the_headline_averages_sets_and_seeds_and_admits_differing_settings(buil
     ("length", "expected"),
     [
         ((70, 70), None),
-        ((94, 93), "length alone is about as good as d, or better: mean AUROC 93.5 against 95.0"),
-        ((99, 60), "length alone is about as good as d, or better, on b (99.0 against 95.0)."),
+        ((94, 93), "on b (length 94.0 against 95.0) and c (length 93.0 against 95.0)."),
+        ((99, 60), "or better, on b (length 99.0 against 95.0)."),
         ((70, 12), "AUROC is below 50 for length on c (12.0)"),
     ],
 )

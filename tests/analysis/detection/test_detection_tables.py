@@ -2,7 +2,6 @@ import pandas as pd
 import pytest
 
 from oodsweep.analysis.detection.results import DetectionResults
-from oodsweep.analysis.detection.tables import cell_scores
 from support.detection_runs import BETA, RunBuilder, variant
 
 REQUIRED = "id ood model detector size seed noise beta s t lambda auroc far95 selected"
@@ -36,6 +35,18 @@ def test_the_table_as_written(builder):
     assert further == pytest.approx([100, 50, 50])
 
 
+def test_each_swept_option_has_a_column_after_the_released_ones(builder):
+    released = list(DetectionResults(builder.save()).table)
+    options = [{"k": 1, "seed": "x", "t": 0.5}, {"k": 5, "seed": "x", "t": 0.5}]
+    variants = [variant("knn", options=each) for each in options]
+    builder.cell({"knn": scorer([0, 9], [5, 6])}, variants, options={"layers": [1, 2]})
+    table = DetectionResults(builder.save(ood_dev="other/test")).table
+    assert list(table) == [*released, "layers", "k", "option_seed"]
+    assert table["k"].dtype == "Int64"
+    rows = table.loc[table["detector"] == "knn", ["layers", "k", "t", "seed", "selected"]]
+    assert rows.values.tolist() == [["1-2", 1, 0.5, 0, True], ["1-2", 5, 0.5, 0, False]]
+
+
 def test_the_order_of_cells_does_not_matter(builder):
     table = DetectionResults(builder.save(ensemble=True)).table
     builder.cells.reverse()
@@ -47,13 +58,3 @@ def test_without_results_the_table_keeps_its_columns_and_types(builder):
     builder.cells = [cell.model_copy(update={"state": "pending"}) for cell in builder.cells]
     pd.testing.assert_frame_equal(DetectionResults(builder.save()).table, full.iloc[:0])
     assert full.dtypes[["s", "t", "selected"]].tolist() == ["Int64", "Int64", "bool"]
-
-
-def test_a_cell_scores_only_its_selected_settings(builder):
-    scores = cell_scores(builder.save(ood_dev="other/test", ensemble=True))
-    loser, winner, baseline = (cell.name for cell in builder.cells)
-    assert scores == {
-        loser: {},
-        winner: {"auroc/diffusion/b": 87.5, "far95/diffusion/b": 50},
-        baseline: {"auroc/length/b": 37.5, "far95/length/b": 100},
-    }

@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from oodsweep.core.calibration import ScoreError, Setting, StoredScores, calibrate, ensemble
+from oodsweep.core.calibration import ScoreError, StoredScores, calibrate, ensemble
 from oodsweep.core.metrics.detection import auroc
 from support.detection_runs import BETA, RunBuilder, synthetic_run, variant
 
@@ -40,7 +40,7 @@ def test_the_best_on_dev_is_selected_even_if_it_is_the_worst_on_test(builder):
         variants = [variant("d", {"good": 1}, t=100), variant("d", {"poor": 1}, t=700)]
         builder.cell({"good": good, "poor": scorer(LOW, HIGH)}, variants, noise=noise)
     [winner] = selected(builder.save(ood_dev="other/test"))
-    assert (winner.setting, winner.dev_auroc) == (Setting("block", t=100), 100)
+    assert (winner.setting, winner.dev_auroc) == ({"noise": "block", "t": 100}, 100)
     assert (winner.cell, winner.reason) == (builder.cells[1].name, "ood_dev")
 
 
@@ -51,14 +51,24 @@ def test_ties_and_studies_without_ood_dev_get_the_defaults(builder, ood_dev, rea
     for noise, beta in product(["block", "word"], [(1e-5, 2e-3), BETA, (1e-3, 0.2)]):
         builder.cell({"d": scorer()}, variants, noise=noise, beta=beta)
     [winner] = selected(builder.save(ood_dev=ood_dev))
-    assert (winner.setting, winner.reason) == (Setting("word", BETA, 30, 650, 1.0), reason)
+    assert winner.setting == {"noise": "word", "beta": list(BETA), "s": 30, "t": 650, "lambda": 1}
+    assert winner.reason == reason
     assert (winner.dev_auroc is None) == (ood_dev is None)
 
 
 def test_values_equally_near_a_default_go_to_the_smaller(builder):
     variants = [variant("d", t=t, lam=lam) for t in (800, 600) for lam in (1.0, 0.98)]
     builder.cell({"d": scorer()}, variants)
-    assert selected(builder.save())[0].setting == Setting(t=600, lam=0.98)
+    assert selected(builder.save())[0].setting == {"t": 600, "lambda": 0.98}
+
+
+@pytest.mark.parametrize(("ood_dev", "k", "rank"), [("other/test", 1, 8), (None, 5, 4)])
+def test_any_option_is_chosen_on_dev_or_else_is_the_first_listed(builder, ood_dev, k, rank):
+    variants = [variant("knn", {str(n): 1}, options={"k": n}) for n in (5, 1)]
+    builder.cell({"5": scorer(), "1": scorer()}, variants, options={"rank": 4, "k": "a"})
+    builder.cell({"5": scorer(), "1": scorer(HIGH)}, variants, options={"rank": 8, "k": "a"})
+    [winner] = selected(builder.save(ood_dev=ood_dev))
+    assert winner.setting == {"rank": rank, "method_k": "a", "k": k}
 
 
 def test_each_detector_has_exactly_one_selected_setting(study):

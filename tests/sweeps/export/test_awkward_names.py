@@ -21,6 +21,7 @@ LABELS = {"positive": "=good()", "negative": "<b>bad</b>"}
 
 # Runs inside the page: sorts a column of numbers both ways, and leaves what it saw in the DOM.
 INSPECT = """<script>addEventListener("load", () => {
+  for (const fold of document.querySelectorAll("details")) fold.open = true;
   const heading = [...document.querySelectorAll("th")].find(
     (x) => x.innerText == "size" && x.closest("table").tBodies[0].rows.length == 3,
   );

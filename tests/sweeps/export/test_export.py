@@ -9,6 +9,7 @@ import pytest
 import torch
 import transformers
 
+from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.run import Run
 from oodsweep.core.calibration import StoredScores, calibrate
 from oodsweep.core.detectors import DETECTORS
@@ -43,7 +44,7 @@ def test_a_detector_reproduces_the_sweep(detection, tmp_path, detector):
         assert list(result["ood"][clear]) == list((scores > threshold)[clear])
     assert predictor.record.threshold == threshold
     suffixes = {path.suffix for path in predictor.folder.rglob("*.*")}
-    assert suffixes <= {".json", ".md", ".safetensors", ".parquet"}
+    assert suffixes <= {".json", ".md", ".safetensors", ".parquet", ".txt", ".yaml", ".whl"}
 
 
 @pytest.mark.parametrize("family", ["roberta", "distilbert", "bart", "t5"])
@@ -56,8 +57,7 @@ def test_an_export_outlives_its_run_and_its_pretrained_model(tiny, tmp_path, fam
     run = Run(work / "run")
     texts = run.examples("weather/test").text
     scores, _ = stored_scores(run, "ensemble", "weather/test")
-    done = export(run.folder, tmp_path / "out")
-    assert "no dev data can rank" in done.choice
+    done = export(run.folder, tmp_path / "out", detector="ensemble")
     shutil.rmtree(work)
     moved = done.folder.rename(tmp_path / "moved")
     result = Predictor(moved).predict(texts)
@@ -161,7 +161,7 @@ def test_the_default_detector_is_chosen_without_test_scores(detection, tmp_path)
     for files in (files for cell in run.done for files in cell.scorers.values()):
         run.store.delete(files["films/test"])
         run.store.delete(files["weather/test"])
-    chosen, _ = choose_detector(run, Wanted())
+    chosen, _ = choose_detector(DetectionResults(run), Wanted())
     scores = table(run.folder, "detection").query("selected")
     assert chosen.dev_auroc == pytest.approx(scores["dev_auroc"].max())
     card = export(detection.folder, tmp_path / "out", detector="energy").scores.iloc[-1]
@@ -199,9 +199,11 @@ def test_what_would_give_other_scores_is_not_exported(tiny, tmp_path):
     Inline().run(efficiency_study(tmp_path, str(model), sizes=[16, 64], search={}), tmp_path / "r")
     run, out = Run(tmp_path / "r"), tmp_path / "out"
     small, large = (cell.weights for cell in sorted(run.done, key=lambda cell: cell.size))
-    run.store.write(small, run.store.read(large))
+    swapped = [cell.model_copy(update={"weights": large}) for cell in run.done]
+    run.manifest.model_copy(update={"cells": swapped}).save(run.folder)
     with pytest.raises(OodsweepError, match="does not reproduce"):
         export(run.folder, out, size=16)
+    run.manifest.save(run.folder)
     run.store.delete(small)
     with pytest.raises(InputError, match="no longer has the weights"):
         export(run.folder, out, size=16)
@@ -215,7 +217,7 @@ def test_what_would_give_other_scores_is_not_exported(tiny, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record.update(format=2, new="key"), "format 2.*Upgrade"),
+        (lambda record: record.update(format=3, new="key"), "format 3.*Upgrade"),
         (lambda record: record.pop("kind"), "damaged"),
         (lambda record: record["terms"][0].update(version=0), "version 0 of the scorer"),
         (lambda record: record["terms"][0].update(kind="Novel"), "no scorer 'Novel'"),

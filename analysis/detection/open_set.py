@@ -1,0 +1,154 @@
+"""Detectors that also name a class, as classifiers that reject."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import f1_score, roc_curve
+
+from oodsweep.analysis.content import Plot, Section, Table
+from oodsweep.analysis.detection import panels
+from oodsweep.analysis.detection.frames import over_seeds, tidy_table, typed
+from oodsweep.analysis.detection.mistakes import mistake_tables
+from oodsweep.analysis.detection.results import DETECTOR, DetectionResults, describe
+from oodsweep.analysis.style import new_figure
+from oodsweep.core.calibration import Calibrated
+from oodsweep.core.calibration.conformal import conformal_threshold
+from oodsweep.core.metrics.detection import auroc
+
+KEYS = ["id", "ood", "model", "detector", "size", "seed"]
+RATES = ["id_rejected", "unknown_accepted", "accepted_accuracy"]
+MEASURES = ["accuracy", "open_f1", "auroc", *RATES, "calibration_error"]
+ACCEPTANCES = (80, 90, 95, 98, 99)
+_GRID = np.linspace(0, 50, 201)
+"""Percentages of ID rows rejected."""
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What a classifier that rejects gives on labelled ID rows, and on unknown ones."""
+
+    truth: np.ndarray
+    prediction: np.ndarray
+    probability: np.ndarray
+    scores: np.ndarray
+    unknown_prediction: np.ndarray
+    unknown_scores: np.ndarray
+
+    @property
+    def right(self) -> np.ndarray:
+        return self.prediction == self.truth
+
+    def at(self, threshold: float) -> dict[str, float]:
+        """In percent. `open_f1` is macro-F1 over the known classes and one open class."""
+        passed, slipped = self.scores <= threshold, self.unknown_scores <= threshold
+        # No label is empty, so that stands for the open class.
+        truth = np.r_[self.truth, [""] * len(slipped)].astype(str)
+        said = np.where(np.r_[passed, slipped], np.r_[self.prediction, self.unknown_prediction], "")
+        return {
+            "accuracy": 100 * self.right.mean(),
+            "open_f1": 100 * f1_score(truth, said.astype(str), average="macro"),
+            "auroc": auroc(self.scores, self.unknown_scores),
+            "id_rejected": 100 - 100 * passed.mean(),
+            "unknown_accepted": 100 * slipped.mean(),
+            "accepted_accuracy": 100 * self.right[passed].mean() if passed.any() else np.nan,
+            "calibration_error": calibration_error(self.probability, self.right),
+        }
+
+    def curves(self) -> np.ndarray:
+        """Unknown rows accepted, above the accuracy among accepted ID rows, along `_GRID`."""
+        unknown = np.repeat([False, True], [len(self.scores), len(self.unknown_scores)])
+        scores = np.r_[self.scores, self.unknown_scores]
+        rejected, caught, thresholds = roc_curve(unknown, scores, drop_intermediate=False)
+        places = np.searchsorted(100 * rejected, _GRID + 1e-9, "right") - 1
+        order = np.argsort(self.scores)
+        passed = np.searchsorted(self.scores[order], thresholds[places])
+        return 100 * np.array([1 - caught[places], self.right[order].cumsum()[passed - 1] / passed])
+
+
+def calibration_error(probability: np.ndarray, right: np.ndarray) -> float:
+    """The expected calibration error in points, over ten bins of equal width."""
+    bins = np.minimum((10 * probability).astype(int), 9)
+    return 100 * float(np.abs(np.bincount(bins, probability - right)).sum()) / len(right)
+
+
+def outcomes_of(results: DetectionResults, each: Calibrated) -> dict[str, Outcomes]:
+    """By OOD set. None for a detector that names no class."""
+    test, found = f"{each.id}/test", {}
+    if (known := results.labels.predict(each, test)) is None:
+        return {}
+    truth = results.labels.truth(each, test)
+    rows = pd.notna(truth)
+    inside = [x[rows] for x in (truth, *known.values(), each.scores(results.scorers, test))]
+    for ood, split in results.ood_sets(each.id).items():
+        if rows.any() and (unknown := results.labels.predict(each, split)):
+            outside = unknown["prediction"], each.scores(results.scorers, split)
+            found[ood] = Outcomes(*inside, *outside)
+    return found
+
+
+class OpenSet:
+    def __init__(self, results: DetectionResults) -> None:
+        self.results = results
+        self.tested = [
+            (each, ood, outcomes)
+            for each in results.selected
+            for ood, outcomes in outcomes_of(results, each).items()
+        ]
+        rows = [describe(x) | {"ood": ood} | o.at(x.threshold) for x, ood, o in self.tested]
+        self.table = typed(rows, [*KEYS, *MEASURES])
+
+    def means(self, each: Calibrated) -> pd.Series | None:
+        """A detector's measures, over its OOD sets and seeds."""
+        own = (self.table[DETECTOR] == pd.Series(describe(each))[DETECTOR]).all(axis=1)
+        return self.table.loc[own, MEASURES].mean() if own.any() else None
+
+    def section(self) -> Section:
+        if not self.tested:
+            return Section("Classifying and rejecting")
+        caption = (
+            "accuracy is on ID test without rejection, and open_f1 is macro-F1 over the known "
+            "classes and one open class, at the threshold."
+        )
+        items: list[Table | Plot] = [tidy_table("open_set", self.table, caption)]
+        items += [self._plot(id_set) for id_set in self.table["id"].unique()]
+        items += [self._thresholds(), *mistake_tables(self.results)]
+        text = "In percent. The unknown rows are those of the OOD sets, or of held-out classes."
+        return Section("Classifying and rejecting", text, items)
+
+    def _thresholds(self) -> Table:
+        rows: list[dict[str, Any]] = []
+        for each, ood, outcomes in self.tested:
+            dev = each.scores(self.results.scorers, f"{each.id}/dev")
+            for acceptance in sorted({*ACCEPTANCES, self.results.study.acceptance}):
+                measures = outcomes.at(conformal_threshold(dev, acceptance))
+                rows.append(describe(each) | {"ood": ood, "acceptance": acceptance} | measures)
+        keys, values = [*KEYS[:-1], "acceptance"], [*RATES, "open_f1"]
+        frame = over_seeds(pd.DataFrame(rows), keys, values)[[*keys, *values]]
+        caption = "What `predict --acceptance` would give on test data, as a mean over seeds."
+        return tidy_table("open_set_thresholds", frame, caption)
+
+    def _plot(self, id_set: str) -> Plot:
+        results, figure = self.results, new_figure(5.4, 3.9)
+        top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 2])
+        styles = panels.detector_styles(results)
+        for row in results.largest[results.largest["id"] == id_set].to_dict("records"):
+            seeds = results.seeds_of(row)
+            if (means := self.means(seeds[0])) is None:
+                continue
+            curves = np.mean([o.curves() for each, _, o in self.tested if each in seeds], axis=0)
+            label = results.label(row["model"], row["detector"])
+            for axes, curve, name in zip((top, bottom), curves, RATES[1:], strict=True):
+                axes.plot(_GRID, curve, color=styles[label]["color"], linewidth=1.4)
+                axes.plot(means["id_rejected"], means[name], ls="", label=label, **styles[label])
+                axes.grid(True)
+        top.set(ylabel="Unknown rows\naccepted (%)", ylim=(0, 100), title=f"ID {id_set}")
+        bottom.set(ylabel="Accuracy among\naccepted ID (%)", xlabel="ID rows rejected (%)")
+        bottom.set_xlim(0, _GRID[-1])
+        panels.legend_below(figure)
+        caption = (
+            "What each threshold costs and catches, as a mean over OOD sets and seeds. The marks "
+            "are the study's threshold."
+        )
+        return Plot(f"open_set_{id_set}", figure, caption)

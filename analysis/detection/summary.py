@@ -1,0 +1,55 @@
+"""The first screen of a detection report."""
+
+import pandas as pd
+
+from oodsweep.analysis.content import Summary
+from oodsweep.analysis.detection.findings import lead_of, name_of, trivial_places
+from oodsweep.analysis.detection.open_set import OpenSet
+from oodsweep.analysis.detection.results import DETECTOR, DetectionResults, describe
+from oodsweep.analysis.detection.uncertainty import MEAN, Uncertainty
+from oodsweep.analysis.prose import counted, listed
+
+MOST_SETS = 3
+
+
+def summary(results: DetectionResults, uncertainty: Uncertainty, open_set: OpenSet) -> Summary:
+    """In full for one ID set, and a sentence each for several."""
+    made = Summary()
+    for id_set, recommended in list(results.recommended.items())[:MOST_SETS]:
+        each, single = recommended.detector, len(results.recommended) == 1
+        key = pd.Series(describe(each))[DETECTOR]
+        own = (uncertainty.intervals[DETECTOR] == key).all(axis=1)
+        row = uncertainty.intervals[own & (uncertainty.intervals["ood"] == MEAN)].iloc[0]
+        made.answer.append(
+            f"For {id_set}, use {name_of(results, key)}: test AUROC {row['auroc']:.1f} "
+            f"({row['low']:.1f} to {row['high']:.1f})."
+        )
+        if single and (means := open_set.means(each)) is not None:
+            made.answer.append(
+                f"It labels {means['accuracy']:.1f}% of known rows rightly. Its threshold rejects "
+                f"{means['id_rejected']:.1f}% of them, and {100 - means['unknown_accepted']:.1f}% "
+                "of unknown ones."
+            )
+        if single:
+            made.answer.append(recommended.reason)
+            made.certainty.extend(lead_of(results, uncertainty, id_set))
+    first = next(iter(results.recommended.values())).detector
+    seeds = len({each.seed for each in results.selected})
+    drawn = " and draw of unknown classes" * results.draws_classes(first.id)
+    made.certainty.append(
+        f"Brackets are 95% intervals over the test texts. Differences also allow for the "
+        f"{counted(seeds, 'seed')}."
+        if seeds > 1
+        else f"Brackets are 95% intervals over the test texts, for a single seed{drawn}."
+    )
+    if trivial := trivial_places(results):
+        made.certainty.append(f"A baseline without a model does as well on {listed(trivial, 4)}.")
+    option = " --id SET" * (len(results.recommended) > 1)
+    final = ", fitted on all classes" * results.draws_classes(first.id)
+    made.next_steps.append(f"`oodsweep export DIR --to model{option}` saves it{final}.")
+    if first.dev_auroc is None and len(results.ranking) > 3:
+        made.next_steps.append("To choose on data, give `ood_dev` or `hold_out: {share: 0.25}`.")
+    elif seeds == 1:
+        made.next_steps.append("Add seeds before you rely on a small difference.")
+    figure = "detectors" if open_set.means(first) is None else "open_set"
+    return Summary(made.answer, made.certainty, made.next_steps, f"{figure}_{first.id}")

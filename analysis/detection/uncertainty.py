@@ -1,0 +1,97 @@
+"""Intervals of detectors' AUROC, and of their differences."""
+
+import zlib
+from collections.abc import Mapping
+from functools import cache, cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+from oodsweep.analysis.detection.results import DETECTOR, DetectionResults, detector_of
+from oodsweep.core.calibration import Calibrated
+from oodsweep.core.metrics.detection import auroc, resample_counts, resampled_auroc
+
+RESAMPLES = 1000
+MEAN = "(mean)"
+"""Stands for the mean over OOD sets in an `ood` column."""
+_DIFFERENCES = ["id", "size", "model", "detector", "other_model", "other_detector", "seeds"]
+_DIFFERENCES += ["difference", "low", "high", "tie"]
+
+
+class Uncertainty:
+    """Every seed and detector is scored on the same resamples, as it is on the same texts."""
+
+    def __init__(self, results: DetectionResults) -> None:
+        self.results = results
+        self._counts = cache(self._resampled_rows)
+        self._draws: dict[tuple[Any, ...], dict[int, np.ndarray]] = {}
+        self._points: dict[tuple[Any, ...], dict[int, float]] = {}
+        for each in results.selected:
+            test, sets = f"{each.id}/test", results.ood_sets(each.id).values()
+            inside = each.scores(results.scorers, test)
+            outside = [(each.scores(results.scorers, x), self._rows(each, x)) for x in sets]
+            draws = resampled_auroc(inside, self._rows(each, test), outside)
+            self._draws.setdefault(detector_of(each), {})[each.seed] = draws
+            point = float(np.mean([auroc(inside, scores) for scores, _ in outside]))
+            self._points.setdefault(detector_of(each), {})[each.seed] = point
+
+    @cached_property
+    def intervals(self) -> pd.DataFrame:
+        """Percentile intervals of the mean over seeds, on each OOD set and on their mean."""
+        results, rows = self.results, []
+        for row in results.ranking.to_dict("records"):
+            draws = np.mean(list(self._draws[_key(row)].values()), axis=0)
+            names = [*results.ood_sets(row["id"]), MEAN]
+            for ood, values in zip(names, [*draws, draws.mean(axis=0)], strict=True):
+                rows.append((*_key(row), ood, *np.percentile(values, [2.5, 97.5])))
+        keys = [*DETECTOR, "ood"]
+        points = pd.concat([results.by_set, results.ranking.assign(ood=MEAN)])[[*keys, "auroc"]]
+        frame = pd.DataFrame(rows, columns=[*keys, "low", "high"])
+        return frame.merge(points, on=keys, how="left")[[*keys, "auroc", "low", "high"]]
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """Each pair of detectors at one size, the higher first, over the seeds that both have."""
+        rows = []
+        for (id_set, size), ranking in self.results.ranking.groupby(["id", "size"]):
+            for one, other in combinations(map(_key, ranking.to_dict("records")), 2):
+                if not (seeds := sorted(self._draws[one].keys() & self._draws[other].keys())):
+                    continue
+                by_seed = np.array([self._points[one][s] - self._points[other][s] for s in seeds])
+                gaps = [self._draws[one][s] - self._draws[other][s] for s in seeds]
+                low, high = paired_interval(by_seed, np.mean(gaps, axis=(0, 1)))
+                names = (id_set, size, *one[1:3], *other[1:3], len(seeds))
+                rows.append((*names, by_seed.mean(), low, high, low <= 0 <= high))
+        return pd.DataFrame(rows, columns=_DIFFERENCES)
+
+    def _rows(self, each: Calibrated, split: str) -> np.ndarray:
+        """Seeds that draw classes test on parts of one split, which is resampled whole."""
+        test, cell = f"{each.id}/test", self.results.cell_of(each)
+        if split not in cell.splits:
+            return self._counts(split)
+        run = self.results.run
+        known = run.manifest.splits[f"{each.id}/train"].labels.keys() - set(cell.unknown)
+        inside = np.array([label in known for label in run.examples(test).label or ()])
+        return self._counts(test)[inside if split == test else ~inside]
+
+    def _resampled_rows(self, split: str) -> np.ndarray:
+        rows = self.results.run.manifest.splits[split].rows
+        return resample_counts(rows, RESAMPLES, zlib.crc32(split.encode()))
+
+
+def paired_interval(by_seed: np.ndarray, resampled: np.ndarray) -> tuple[float, float]:
+    """The 95% interval of a mean difference, from its value at each seed and in each resample.
+
+    The half-widths from the test texts (normal) and from the seeds (Student's) add in squares.
+    """
+    half = ndtri(0.975) * resampled.std()
+    if (seeds := len(by_seed)) > 1:
+        half = np.hypot(half, stdtrit(seeds - 1, 0.975) * by_seed.std(ddof=1) / np.sqrt(seeds))
+    return float(by_seed.mean() - half), float(by_seed.mean() + half)
+
+
+def _key(row: Mapping[Any, Any]) -> tuple[Any, ...]:
+    return tuple(row[column] for column in DETECTOR)

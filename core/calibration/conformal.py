@@ -1,0 +1,80 @@
+"""Split-conformal thresholds (Vovk et al. 2005), and what a threshold guarantees.
+
+If a new text and n calibration texts are exchangeable, it scores at most their k-th lowest score
+with probability at least k / (n + 1). Given those n, the share accepted is Beta(k, n + 1 − k).
+"""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from oodsweep.core.errors import InputError
+
+SHORTFALL = 3.0
+"""The points by which the share accepted may fall below its target without a warning."""
+
+
+def conformal_threshold(scores: np.ndarray, acceptance: float) -> float:
+    """The ⌈(n + 1) × acceptance⌉-th lowest score; the highest if there are too few for that."""
+    if not 0 < acceptance <= 100:
+        raise InputError(f"The acceptance is a percentage above 0, not {acceptance:g}.")
+    rank = min(math.ceil((len(scores) + 1) * _share(acceptance)), len(scores))
+    return float(np.partition(scores, rank - 1)[rank - 1])
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """Of a threshold that accepts `rank` of `rows` calibration texts."""
+
+    rank: int
+    rows: int
+
+    @classmethod
+    def of(cls, scores: np.ndarray, threshold: float, acceptance: float) -> "Guarantee":
+        """Scores that tie with the threshold count only as far as `acceptance` asked for them."""
+        asked = math.ceil((len(scores) + 1) * _share(acceptance))
+        return cls(min(asked, int(np.count_nonzero(scores <= threshold))), len(scores))
+
+    @property
+    def mean(self) -> float:
+        """The percentage of new texts that is accepted at least, over calibration sets."""
+        return 100 * self.rank / (self.rows + 1)
+
+    @property
+    def low(self) -> float:
+        """The percentage that 19 in 20 calibration sets reach."""
+        from scipy.special import betaincinv
+
+        return 100 * float(betaincinv(self.rank, self.rows + 1 - self.rank, 0.05))
+
+    def sentence(self, source: str) -> str:
+        mean, low = (math.floor(10 * x + 1e-9) / 10 for x in (self.mean, self.low))
+        return (
+            f"The threshold accepts at least {mean:g}% of new texts like the {self.rows:,} of "
+            f"{source} on average, and at least {low:g}% with 95% confidence."
+        )
+
+    def warning(self, acceptance: float, source: str) -> str | None:
+        lead = f"With {self.rows:,} rows, {source} is too small"
+        if acceptance < 100 and self.rows < (needed := _fewest_rows(acceptance)):
+            return (
+                f"{lead} to guarantee an acceptance of {acceptance:g}%, which takes {needed:,}. "
+                f"The threshold is its highest score, which guarantees {self.mean:.1f}%."
+            )
+        if self.low < acceptance - SHORTFALL:
+            return (
+                f"{lead} for a steady threshold: it may accept as little as {self.low:.1f}%, "
+                f"where {acceptance:g}% is wanted. Calibrate on more rows."
+            )
+        return None
+
+
+def _fewest_rows(acceptance: float) -> int:
+    return math.ceil(_share(acceptance) / (1 - _share(acceptance)))
+
+
+def _share(acceptance: float) -> Fraction:
+    """In floats, 1000 × 99.9 / 100 could round up to one text too many."""
+    return Fraction(str(acceptance)) / 100

@@ -1,0 +1,144 @@
+"""Naming a text's class from the very pass that a detector scores it with."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from oodsweep.core.calibration.calibrated import Calibrated, Term
+from oodsweep.core.columns import Columns
+from oodsweep.core.data.labels import class_names
+from oodsweep.core.detectors.neighbours import unit_length
+from oodsweep.core.manifest import CellRecord, Manifest
+from oodsweep.core.store import Store
+
+HEAD_C = 30.0
+"""The inverse penalty of the head. Features of unit length need far less than the usual."""
+_MOST_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """softmax(logits / temperature), with the network's own logits or those of a linear head."""
+
+    classes: tuple[str, ...]
+    head: Columns
+    """`weight` and `bias`, a row a class, on features of unit length. Empty for own logits."""
+    temperature: float = 1.0
+
+    def logits(self, outputs: Columns) -> np.ndarray:
+        if not self.head:
+            return outputs["logits"].astype(float)
+        return unit_length(outputs["features"]) @ self.head["weight"].T + self.head["bias"]
+
+    def label(self, outputs: Columns) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's class, by its number, and that class's probability."""
+        logits = self.logits(outputs) / self.temperature
+        return logits.argmax(1), 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+
+
+def fit_head(features: np.ndarray, targets: np.ndarray) -> Columns:
+    """Multinomial logistic regression."""
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(C=HEAD_C, max_iter=1000).fit(unit_length(features), targets)
+    weight, bias = model.coef_, model.intercept_.astype(float)
+    if len(weight) == 1:  # For two classes, scikit-learn keeps the second's logit alone.
+        weight, bias = np.r_[0 * weight, weight], np.r_[0.0, bias]
+    return {"weight": weight, "bias": bias}
+
+
+def fit_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
+    """Temperature scaling (Guo et al. 2017).
+
+    As in Platt (1999), 1 / (n + 2) of each target goes to the other classes, so that a dev set
+    without a mistake does not make every probability 1.
+    """
+    from scipy.optimize import minimize_scalar
+    from scipy.special import log_softmax
+
+    rows, classes = logits.shape
+    wanted = np.full(logits.shape, 1 / (rows + 2) / (classes - 1))
+    wanted[np.arange(rows), targets] = 1 - 1 / (rows + 2)
+
+    def loss(log_temperature: float) -> float:
+        return -float((wanted * log_softmax(logits / np.exp(log_temperature), axis=1)).sum())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-6, 6), method="bounded").x))
+
+
+class StoredLabels:
+    """The labellers of a run's detectors, fitted on train and dev, and their stored inputs."""
+
+    def __init__(self, manifest: Manifest, store: Store) -> None:
+        self._manifest, self._store = manifest, store
+        self._cells = {cell.name: cell for cell in manifest.cells}
+        self._fit = cache(self._fitted)
+
+    def labeller(self, detector: Calibrated) -> tuple[Term, Labeller] | None:
+        """The term whose pass names the class, if any does. A trained classifier comes first."""
+        for term in sorted(detector.terms, key=lambda term: not self._classes(term.cell)):
+            cell = self._cells[term.cell]
+            dev, train = (self._file(term, f"{cell.id}/{part}") for part in ("dev", "train"))
+            if dev is not None:
+                reference = cell.definitions[term.scorer].reference
+                digest = self._manifest.split(f"{cell.id}/dev", cell).digest
+                if found := self._fit(self._classes(term.cell), dev, digest, train, reference):
+                    return term, found
+        return None
+
+    def predict(self, detector: Calibrated, split: str) -> Columns | None:
+        """`prediction` and `probability` for each row; None if the detector names no class."""
+        if not (found := self.labeller(detector)) or not (file := self._file(found[0], split)):
+            return None
+        numbers, probability = found[1].label(self._store.read_columns(file))
+        names = np.array(found[1].classes, dtype=object)
+        return {"prediction": names[numbers], "probability": probability}
+
+    def truth(self, detector: Calibrated, split: str) -> np.ndarray:
+        """Each row's label, or None."""
+        record = self._manifest.split(split, self._cells[detector.terms[0].cell])
+        labels = self._store.read_examples(record.digest).label
+        return np.array(labels or [None] * record.rows, dtype=object)
+
+    def _classes(self, cell: str) -> tuple[str, ...]:
+        return tuple((self._cells[cell].config or {}).get("classes", ()))
+
+    def _file(self, term: Term, split: str) -> str | None:
+        """Of the term's pass. Snapshots of a language model are not classifiers."""
+        cell: CellRecord = self._cells[term.cell]
+        settings = cell.definitions[term.scorer].settings if term.scorer in cell.definitions else {}
+        if "probe" not in settings or settings.get("pretrained"):
+            return None
+        wanted = (settings["probe"]["name"], split, None)
+        return next((x.file for x in cell.outputs if (x.name, x.data, x.s) == wanted), None)
+
+    def _fitted(
+        self,
+        classes: tuple[str, ...],
+        dev: str,
+        dev_digest: str,
+        train: str | None,
+        train_digest: str | None,
+    ) -> Labeller | None:
+        outputs, head = self._store.read_columns(dev), {}
+        if not (classes and "logits" in outputs):
+            if not (train and train_digest and "features" in outputs):
+                return None
+            examples = self._store.read_examples(train_digest)
+            if not 2 <= len(classes := class_names(examples)) <= _MOST_CLASSES:
+                return None
+            rows, targets = _numbered(examples.label, classes)
+            head = fit_head(self._store.read_columns(train)["features"][rows], targets)
+        rows, targets = _numbered(self._store.read_examples(dev_digest).label, classes)
+        if not len(rows):
+            return None
+        logits = Labeller(classes, head).logits(outputs)[rows]
+        return Labeller(classes, head, fit_temperature(logits, targets))
+
+
+def _numbered(labels: list[str | None] | None, classes: tuple[str, ...]) -> np.ndarray:
+    """The rows that have one of the classes, above the numbers of those."""
+    numbers: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
+    pairs = [(row, numbers[x]) for row, x in enumerate(labels or ()) if x in numbers]
+    return np.array(pairs, dtype=np.int64).reshape(-1, 2).T

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from oodsweep.analysis.detection.content import detection_content
+from oodsweep.analysis.detection.open_set import Outcomes, calibration_error
+from oodsweep.analysis.detection.results import DetectionResults
+from oodsweep.analysis.detection.uncertainty import Uncertainty, paired_interval
+from oodsweep.core.metrics.detection import oscr
+from support.detection_runs import RunBuilder
+
+OUTCOMES = Outcomes(
+    truth=np.array(list("aabb"), dtype=object),
+    prediction=np.array(list("aaab"), dtype=object),
+    probability=np.full(4, 0.95),
+    scores=np.array([1.0, 2, 3, 6]),
+    unknown_prediction=np.array(list("bb"), dtype=object),
+    unknown_scores=np.array([4.0, 7]),
+)
+
+
+def test_the_measures_by_hand():
+    # At 5 it says a a a open for a a b b, and b open for the unknown: F1 is 4/5, 0 and 1/2.
+    expected = {"accuracy": 75, "open_f1": 130 / 3, "auroc": 87.5, "id_rejected": 25}
+    expected |= {"unknown_accepted": 50, "accepted_accuracy": 200 / 3, "calibration_error": 20}
+    assert OUTCOMES.at(5) == pytest.approx(expected)
+    assert oscr(OUTCOMES.scores, OUTCOMES.right, OUTCOMES.unknown_scores) == 62.5
+
+
+def test_the_curves_at_no_a_quarter_and_half_of_id_rejected():
+    expected = [[50, 0, 0], [75, 200 / 3, 100]]
+    np.testing.assert_allclose(OUTCOMES.curves()[:, [0, 100, 200]], expected)
+
+
+def test_calibration_errors_of_different_bins_do_not_cancel():
+    assert calibration_error(np.array([0.25, 0.75]), np.array([True, False])) == 75
+
+
+def test_a_paired_interval_separates_what_overlapping_ones_cannot_and_calls_a_tie(tmp_path):
+    random = np.random.default_rng(0)
+    shifts = {"a/dev": 0, "a/test": 0, "b/test": 1}
+    plain = {split: random.normal(shift, 1, 300) for split, shift in shifts.items()}
+    better = plain | {"b/test": plain["b/test"] + 0.05}
+    builder = RunBuilder(tmp_path, dict.fromkeys(shifts, 300))
+    builder.cell({"better": better, "plain": plain, "twin": better})
+    uncertainty = Uncertainty(DetectionResults(builder.save()))
+    assert uncertainty.intervals["low"].max() < uncertainty.intervals["high"].min()
+    ties = uncertainty.differences.set_index(["detector", "other_detector"])["tie"].to_dict()
+    assert ties == {("better", "twin"): True, ("better", "plain"): False, ("twin", "plain"): False}
+    summary = detection_content(builder.save()).summary
+    assert summary.certainty[0] == "On test, better ties with twin."
+    assert summary.figure == "detectors_a"
+
+
+@pytest.mark.parametrize("between_seeds", [0, 1, 3])
+def test_paired_intervals_cover_over_seeds_and_test_rows(between_seeds):
+    random, covered = np.random.default_rng(0), 0
+    for _ in range(1000):
+        by_seed = random.normal() + random.normal(0, between_seeds, 3)
+        low, high = paired_interval(by_seed, np.array([-1.0, 1.0]))
+        covered += low <= 0 <= high
+    assert covered >= 935
