@@ -29,11 +29,15 @@ def find_study(source: str | Path) -> Path:
 
 
 def copy_study(name: str, to: Path | None = None) -> Path:
-    source = shipped_study(name)
-    target = to / source.name if to and to.is_dir() else to or Path(source.name)
+    return write_study(name, shipped_study(name).read_bytes(), to)
+
+
+def write_study(name: str, content: bytes, to: Path | None) -> Path:
+    """Never over another file. `to` may be a folder."""
+    target = to / f"{name}.yaml" if to and to.is_dir() else to or Path(f"{name}.yaml")
     try:
         with target.open("xb") as file:
-            file.write(source.read_bytes())
+            file.write(content)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror}.") from None
     return target

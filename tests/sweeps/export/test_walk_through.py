@@ -1,41 +1,50 @@
-"""The commands of docs/your-own-data.md, as written. Trials run in this process."""
+"""The commands of docs/your-own-data.md, as written, but with a smaller default encoder."""
 
+import json
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from oodsweep.sweeps import driver
+from oodsweep.sweeps.config import intents
+from support.models import BERT_TINY
+from support.processes import Started, free_port, guarded
 from support.studies import Inline
 
 DOCS = Path(__file__).parents[3] / "docs"
 
 
 @pytest.mark.slow
-def test_from_a_messy_file_to_predictions(tmp_path, monkeypatch, command, capsys):
+def test_from_a_messy_file_to_curl(tmp_path, monkeypatch, command):
     monkeypatch.chdir(shutil.copytree(DOCS / "example", tmp_path / "example"))
-    monkeypatch.setattr(driver, "execute", Inline()._execute)
-    page, printed = (DOCS / "your-own-data.md").read_text("utf-8"), {}
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.S):
-        if language == "yaml":
-            Path("study.yaml").write_text(block, encoding="utf-8")
-        elif language == "python":
-            exec(block, {})
-            printed["python"] = capsys.readouterr().out
-        else:
-            for program, *arguments in map(shlex.split, block.splitlines()):
-                status, printed[arguments[0]], errors = command(*arguments)
-                assert (program, status) == ("oodsweep", 0), errors
-    assert list(printed) == ["data", "plan", "run", "export", "predict", "python"]
-    assert "190 rows, 0 unlabelled" in printed["data"]
-    assert "on dev data" in printed["export"]
-    assert "True" in printed["python"]
-    flagged = pd.read_csv("flagged.csv", index_col="Ticket")
-    assert list(flagged) == ["row", "text", "score", "ood", "tokens"]
-    assert flagged["text"][2001] == "Refund I was charged twice for the sofa."
-    assert flagged["score"].idxmax() == 2003
-    assert flagged["ood"][2003]
-    assert pd.isna(flagged["score"][2004])
+    monkeypatch.setattr(intents, "MODEL", BERT_TINY)
+    page = (DOCS / "your-own-data.md").read_text("utf-8").replace("5001", str(free_port()))
+    script = "".join(re.findall(r"```bash\n(.*?)```", page, re.S)).replace("\\\n", "")
+    *ours, serve, ask = map(shlex.split, script.splitlines())
+    printed = {}
+    with Inline().patched():
+        for program, *arguments in ours:
+            status, output, errors = command(*arguments)
+            assert (program, status) == ("oodsweep", 0), errors
+            printed[arguments[0]] = " ".join((output + errors).split())
+    assert list(printed) == ["data", "init", "run", "export", "predict"]
+    assert "190 rows, 1 unlabelled" in printed["data"]
+    assert "With 15 rows, intents/dev is too small" in printed["export"]
+    routed = pd.read_csv("routed.csv", index_col="Ticket")
+    assert list(routed) == ["row", "text", "label", "probability", "score", "ood"]
+    assert list(routed["label"][:2]) == ["Billing", "Delivery"]
+    assert routed["score"].idxmax() == 2003
+    assert routed["ood"][2003]
+    assert pd.isna(routed["score"][2004])
+
+    variable, *server, _ = serve
+    env = guarded(tmp_path, **dict([variable.split("=")]))
+    with Started(server, env, tmp_path / "log") as started:
+        answer = subprocess.run(ask, capture_output=True, text=True, env=env).stdout
+        assert "predictions" in answer, started.output
+    [served] = json.loads(answer)["predictions"]
+    assert served == pytest.approx(routed.loc[2001, "label":].to_dict(), abs=1e-5)

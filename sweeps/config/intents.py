@@ -1,0 +1,90 @@
+"""A ready study for a classifier that rejects, sized to the user's texts."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oodsweep.core.data.labels import class_names
+from oodsweep.core.data.sets import DataSet, load_set
+from oodsweep.core.data.spec import DataSpec, DrawnClasses
+from oodsweep.core.errors import InputError
+
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+SHARE = 0.25
+_LENGTHS = (128, 96, 64, 48)
+_BUDGET = 2_000_000
+"""The tokens that one core takes through MiniLM in about eleven minutes."""
+_ROUNDS = 2.2
+"""How many times longer the whole comparison takes on two cores than the final model on one."""
+
+_TEMPLATE = """\
+name: intents
+kind: detection
+data:
+  intents:
+{entry}
+    hold_out: {{share: {share}}}  # Each seed draws these classes to play the unknown.
+id: [intents]
+models: [{model}]
+{compared}
+acceptance: 95  # The percentage of known texts that the threshold lets pass.
+train: {{max_length: {length}}}
+"""
+_WHOLE = "detectors: [prototype_knn, frozen_knn]\nseeds: [0, 1]"
+_LEAN = (
+    "# The texts are long. With time or a GPU, add frozen_knn and seeds, and raise max_length.\n"
+    "detectors: [prototype_knn]\nseeds: [0]"
+)
+
+
+def intents_study(
+    folder: Path, train: str, test: str | None, reading: Mapping[str, Any], model: str | None
+) -> tuple[str, DataSet]:
+    """The text of a study file in `folder`, and its data, which is read now to show any fault."""
+    paths = {"train": train} | ({"test": test} if test else {})
+    spec = DataSpec.for_reading({**paths, **reading}).anchored(Path())
+    spec = spec.model_copy(update={"hold_out": DrawnClasses(share=SHARE)})
+    data = load_set("intents", spec, task="classification", as_id=True, as_ood=False)
+    if len(classes := class_names(data.splits["train"])) < 3:
+        raise InputError(
+            f"{train} has {len(classes)} classes, and it takes 3 to let one play the unknown. "
+            "Start from `oodsweep init quickstart-detection`, with a file of other texts as `ood`."
+        )
+    entry = {split: _from(folder, path) for split, path in paths.items()} | dict(reading)
+    whole = _ROUNDS * _work(data, _LENGTHS[0]) <= _BUDGET
+    content = _TEMPLATE.format(
+        entry="\n".join(f"    {key}: {_yaml(value)}" for key, value in entry.items()),
+        share=SHARE,
+        model=_yaml(_from(folder, model) if model and Path(model).is_dir() else model or MODEL),
+        compared=_WHOLE if whole else _LEAN,
+        length=next((x for x in _LENGTHS if _work(data, x) <= _BUDGET), _LENGTHS[-1]),
+    )
+    return content, data
+
+
+def _work(data: DataSet, max_length: int) -> float:
+    """About how many tokens one `prototype` cell reads, for at most 10,000 rows.
+
+    It trains on each row once, for at least 150 steps of 32, at 3.5 times the cost of a pass.
+    """
+    texts = data.splits["train"].joined()
+    tokens = np.mean([min(max_length, 2 + len(text.encode()) / 4) for text in texts])
+    rows = sum(map(len, data.splits.values()))
+    trained = len(texts) * min(1, 10_000 / rows)
+    return float(tokens) * (3.5 * max(trained, 150 * 32) + trained + min(rows, 10_000))
+
+
+def _from(folder: Path, path: str) -> str:
+    """A study's relative paths start at its own folder."""
+    if (given := Path(path).expanduser()).is_absolute():
+        return str(given)
+    relative = os.path.relpath(given, folder.resolve())
+    return relative if relative.startswith(".") else f"./{relative}"
+
+
+def _yaml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
