@@ -9,7 +9,13 @@ from typing import Annotated
 import typer
 
 from oodsweep.core.errors import InputError, OodsweepError
-from oodsweep.sweeps.cli import check_command, data_command, model_commands, registry_commands
+from oodsweep.sweeps.cli import (
+    check_command,
+    data_command,
+    init_command,
+    model_commands,
+    registry_commands,
+)
 from oodsweep.sweeps.cli.printing import counted, duration, say
 from oodsweep.sweeps.cli.stopping import stoppable
 
@@ -221,18 +227,7 @@ def studies() -> None:
         say(f"{name:{max(map(len, found))}}  {description}")
 
 
-@app.command()
-def init(
-    name: Annotated[str, typer.Argument(help="A shipped study.")],
-    to: Annotated[Path | None, typer.Option(help="Where to.", show_default="NAME.yaml")] = None,
-) -> None:
-    """Copy a shipped study out, to edit."""
-    from oodsweep.sweeps.config.shipped import copy_study
-
-    path = copy_study(name, to)
-    say(f"Wrote {path}. Edit it, then: oodsweep run {path}")
-
-
+app.add_typer(init_command.app)
 app.add_typer(registry_commands.app)
 app.add_typer(check_command.app)
 app.add_typer(data_command.app)
