@@ -210,14 +210,6 @@ class CellRecord(Schema):
         return folded(values, "options", noise="noise", beta="beta")
 
     @property
-    def noise(self) -> str | None:
-        return self.options.get("noise")
-
-    @property
-    def beta(self) -> tuple[float, float] | None:
-        return tuple(self.options["beta"]) if "beta" in self.options else None
-
-    @property
     def title(self) -> str:
         shown = (f" {name}={value_text(value)}" for name, value in self.options.items())
         variety = "".join(part for part in shown if part not in self.series)

@@ -16,6 +16,7 @@ from oodsweep.core.export.predictor import Predictor
 from oodsweep.core.manifest import Manifest
 from oodsweep.sweeps.cluster.ray_job import in_job, require_lasting
 from oodsweep.sweeps.export.exporting import Exported, export
+from oodsweep.sweeps.export.recalibration import Recalibrated, calibrate
 from oodsweep.sweeps.run_folder.layout import check_store, default_folder, require_idle
 from oodsweep.sweeps.run_folder.log import tracebacks
 from oodsweep.sweeps.scheduling.progress import Listener
@@ -29,7 +30,9 @@ __all__ = [
     "InputError",
     "OodsweepError",
     "Predictor",
+    "Recalibrated",
     "Results",
+    "calibrate",
     "clean",
     "export",
     "fetch",

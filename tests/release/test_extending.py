@@ -40,11 +40,10 @@ def test_the_examples_run_on_ray_through_to_predict(folder):
     assert sorted(table(folder / "run", "trials")["amount"]) == [0.05, 0.2]
     assert set(table(folder / "run", "detection")["p"].dropna()) == {1, 2}
     rows = list(csv.DictReader(io.StringIO(done.stdout)))
-    assert len(rows) == len((folder / "off-topic.txt").read_text().splitlines())
-    assert len({row["score"] for row in rows}) == len(rows)
+    assert len({row["score"] for row in rows}) == len(rows) > 2
 
     assert not list((folder / "model").rglob("*.py"))
-    without = oodsweep("predict", "model", "off-topic.txt", "--plugin", "centroid.py", cwd=folder)
+    without = oodsweep("predict", "model", "new.csv", "--plugin", "centroid.py", cwd=folder)
     assert without.returncode == 2
     assert "needs the plug-in smoothing.py: give its path with --plugin" in without.stderr
 

@@ -19,7 +19,7 @@ from support.studies import Inline, detection_study, efficiency_study
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-RUN_AS_WRITTEN = ("export", "predict", "clean", "status", "report")
+RUN_AS_WRITTEN = ("export", "predict", "calibrate", "clean", "status", "report")
 """The other commands need a cluster, a server or the reader's own files, and are only parsed."""
 
 
@@ -67,7 +67,7 @@ def test_commands_and_make_targets_exist_with_their_options():
 def test_yaml_examples_are_studies_or_parts_of_one(tmp_path):
     parts = [read_yaml(block, page.name) for page in PAGES for block in blocks(page, "yaml")]
     assert len(parts) > 4
-    for part in parts:
+    for part in (part for part in parts if "plugins" not in part):  # test_extending.py runs that.
         kind = "detection" if "ood_dev" in part else "efficiency"
         base = {"kind": kind, "id": "sst2", "ood": "imdb", "models": "m"}
         study = part if "kind" in part else base | part

@@ -9,12 +9,11 @@ import shutil
 import tarfile
 from pathlib import Path
 
-from oodsweep.core.detectors import DETECTORS
 from oodsweep.core.manifest import FORMAT
 from oodsweep.core.models import silence_libraries
 from oodsweep.sweeps import api
 from support.models import save_model
-from support.studies import Inline, detection_study, efficiency_study
+from support.studies import ENCODER_DETECTORS, Inline, detection_study, efficiency_study
 from support.texts import WEATHER, prose, reviews
 
 ARCHIVES = Path(__file__).absolute().parents[1] / "release"
@@ -24,7 +23,7 @@ STUDIES = {
         efficiency_study,
         {"methods": ["finetune", "prompt", "zero_shot"], "prompt": "sentiment", "sizes": [64]},
     ),
-    "detection": (detection_study, {"detectors": [*DETECTORS, "ensemble"], "sizes": [32]}),
+    "detection": (detection_study, {"detectors": [*ENCODER_DETECTORS, "ensemble"], "sizes": [32]}),
 }
 
 

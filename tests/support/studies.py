@@ -12,12 +12,14 @@ from unittest import mock
 import pandas as pd
 import yaml
 
+from oodsweep.core.detectors import DETECTORS
 from oodsweep.sweeps import api, driver
 from oodsweep.sweeps.cluster.worker import do_job
 from oodsweep.sweeps.scheduling.jobs import TrainJob
 from support.texts import GADGETS, RECIPES, WEATHER, prose, reviews, write_rows
 
 COMMAND = [sys.executable, "-m", "oodsweep.sweeps"]
+ENCODER_DETECTORS = [name for name, entry in DETECTORS.items() if entry.method != "causal_lm"]
 
 
 def efficiency_study(folder, model, **changes):

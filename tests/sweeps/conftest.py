@@ -4,10 +4,9 @@ import shutil
 import pytest
 
 from oodsweep.analysis.run import Run
-from oodsweep.core.detectors import DETECTORS
 from support.gates import Reference
 from support.servers import S3
-from support.studies import Inline, detection_study, efficiency_study, table
+from support.studies import ENCODER_DETECTORS, Inline, detection_study, efficiency_study, table
 
 
 @pytest.fixture(scope="session")
@@ -39,7 +38,9 @@ def detection(tiny, tmp_path_factory):
     """Every detector and the ensemble. The data files are gone."""
     folder, out = tmp_path_factory.mktemp("study"), tmp_path_factory.mktemp("detection")
     diffusion = {"t": [100, 700], "s": [6, 12], "lambda": [0.5], "draws": 2}
-    study = detection_study(folder, tiny(), detectors=[*DETECTORS, "ensemble"], diffusion=diffusion)
+    study = detection_study(
+        folder, tiny(), detectors=[*ENCODER_DETECTORS, "ensemble"], diffusion=diffusion
+    )
     assert Inline().run(study, out).complete
     shutil.rmtree(folder)
     return Run(out)

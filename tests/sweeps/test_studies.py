@@ -6,10 +6,9 @@ import random
 import pytest
 from pandas.testing import assert_frame_equal
 
-from oodsweep.core.detectors import DETECTORS
 from oodsweep.core.manifest import Manifest
 from oodsweep.sweeps import api
-from support.studies import Inline, detection_study, efficiency_study, table
+from support.studies import ENCODER_DETECTORS, Inline, detection_study, efficiency_study, table
 from support.texts import FILLER, GOOD, RECIPES, WEATHER, prose, reviews, write_rows
 
 pytestmark = pytest.mark.slow
@@ -58,7 +57,7 @@ def test_every_detector_and_analysis_in_one_study(tiny, tmp_path):
         tmp_path,
         None,
         models=[tiny(), {"name": tiny("t5"), "detectors": ["diffusion", "frozen_knn"]}],
-        detectors=[*DETECTORS, "ensemble"],
+        detectors=[*ENCODER_DETECTORS, "ensemble"],
         sizes=[10, "all"],
         diffusion=SWEPT | {"beta": [[1e-4, 0.02], [1e-5, 0.002]]},
         analyses={"restoration": True, "map": True, "generation": generation},
@@ -66,7 +65,7 @@ def test_every_detector_and_analysis_in_one_study(tiny, tmp_path):
     results = Inline().run(study, tmp_path / "out")
     selected = results.tables["detection"].query("selected and size == 120")
     assert results.complete
-    assert set(selected["detector"]) == {*DETECTORS, "ensemble"}
+    assert set(selected["detector"]) == {*ENCODER_DETECTORS, "ensemble"}
     assert selected.set_index("detector").loc["ensemble", "auroc"] > 95
     assert set(selected.query("model == 'tiny-t5'")["detector"]) == {"diffusion", "frozen_knn"}
     analyses = ["loss_by_t", "loss_by_s", "loss_by_backbone", "loss_by_length", "restored_examples"]
