@@ -132,9 +132,8 @@ def guess_encoding(blocks: Blocks, diagnostics: Diagnostics) -> str:
     import chardet
 
     telling = (block for block in blocks() if b"\0" in block or not block.isascii())
-    content = b"".join(islice(telling, _MOST_GUESSING_BLOCKS)).replace(
-        b"\x1a", b" "
-    )  # DOS's end mark.
+    content = b"".join(islice(telling, _MOST_GUESSING_BLOCKS))
+    content = content.replace(b"\x1a", b" ")  # DOS's end mark would make a short file binary.
     era = chardet.EncodingEra.MODERN_WEB
     found = chardet.detect(content, encoding_era=era, max_bytes=len(content), prefer_superset=True)
     if (encoding := found["encoding"]) is None:
@@ -142,8 +141,10 @@ def guess_encoding(blocks: Blocks, diagnostics: Diagnostics) -> str:
             "this is not a text file. Save it as CSV, JSON Lines, xlsx or Parquet; or if it is "
             "text, set `encoding`."
         )
-    sample = _SAMPLE.search(content.decode(encoding, "replace"))
-    shown = f", which gives '{sample[0].strip()}'" if sample else ""
+    text, shown = content.decode(encoding, "replace"), ""
+    if first := re.search(r"[^\0-\x7f]", text):
+        sample = _SAMPLE.findall(text, max(0, first.start() - 20), first.end() + 30)[0]
+        shown = f", which gives '{sample.strip()}'"
     say = diagnostics.note if encoding.lower().startswith("utf") else diagnostics.warn
     say(f"not UTF-8, so read as {encoding}{shown}; `encoding` sets another.")
     return encoding
