@@ -4,17 +4,17 @@ from typing import Annotated
 
 import typer
 
+from oodsweep.sweeps.cli import reading_options as reading
+
 app = typer.Typer()
 
 
 @app.command()
 def data(
     path: Annotated[str, typer.Argument(help="A file, a folder or a glob.")],
-    text: Annotated[
-        list[str] | None, typer.Option(help="A text column, by name or number. Several are joined.")
-    ] = None,
-    pair: Annotated[str | None, typer.Option(help="The second text, or the context.")] = None,
-    label: Annotated[str | None, typer.Option(help="The label column.")] = None,
+    text: reading.Text = None,
+    pair: reading.Pair = None,
+    label: reading.Label = None,
     labels: Annotated[
         list[str] | None,
         typer.Option(
@@ -22,16 +22,12 @@ def data(
         ),
     ] = None,
     group: Annotated[str | None, typer.Option(help="A column to break scores down by.")] = None,
-    file_format: Annotated[
-        str | None, typer.Option("--format", help="table, json, lines, labelled_lines, documents.")
-    ] = None,
-    encoding: Annotated[str | None, typer.Option(help="Such as cp1251.")] = None,
-    delimiter: Annotated[str | None, typer.Option(help="The character between columns.")] = None,
-    header: Annotated[bool | None, typer.Option(help="Whether row 1 names the columns.")] = None,
-    quoting: Annotated[bool | None, typer.Option(help="Whether quotes enclose fields.")] = None,
-    quote: Annotated[
-        str | None, typer.Option(metavar="CHARACTER", help='What quotes a field, if not ".')
-    ] = None,
+    file_format: reading.Format = None,
+    encoding: reading.Encoding = None,
+    delimiter: reading.Delimiter = None,
+    header: reading.Header = None,
+    quoting: reading.Quoting = None,
+    quote: reading.Quote = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show how a data file is read. The options are the keys of a study's data entry."""
