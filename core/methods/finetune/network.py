@@ -39,7 +39,9 @@ class FinetuneNetwork(Classifier):
         }
         if model_kind(config.model) == "causal":
             self.tokenizer = padding_tokenizer(config.model)
-            settings |= {"pad_token_id": self.tokenizer.pad_token_id, "use_cache": False}
+            settings["pad_token_id"] = self.tokenizer.pad_token_id
+            if getattr(load_config(config.model), "use_cache", False):
+                settings["use_cache"] = False
         self.model = load_model(
             AutoModelForSequenceClassification, config.model, new_head=True, **settings
         )

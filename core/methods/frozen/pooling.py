@@ -109,16 +109,16 @@ def _read(model: ModelRef, name: str) -> Any:
 
 def _from_hub(model: ModelRef, name: str) -> Path | None:
     import huggingface_hub as hub
-    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     cached = hub.try_to_load_from_cache(model.source, name, revision=model.revision)
     if cached is not None:  # The cache also remembers that a file does not exist.
         return Path(cached) if isinstance(cached, str) else None
     try:
         return Path(hub.hf_hub_download(model.source, name, revision=model.revision))
-    except RemoteEntryNotFoundError:
-        return None
     except OSError as error:
+        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+        if any(getattr(response, "status_code", None) == 404 for response in responses):
+            return None  # From a mirror, it comes as the cause of another error.
         raise UnreachableError(
             f"{name} of '{model.source}' is not cached, and the hub does not give it."
         ) from error

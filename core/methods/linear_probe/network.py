@@ -58,7 +58,9 @@ class LinearProbeNetwork(ProbedNetwork):
         self.model.requires_grad_(False)
 
     def features_key(self) -> str:
-        return key_of(self.options.version, self.config.model, self.modes, self.options.normalise)
+        config, options = self.config, self.options
+        code = config.method, options.version, config.plugin
+        return key_of(code, config.model, self.modes, options.normalise)
 
     def features(self, batch: Batch) -> torch.Tensor:
         """Rows bring their features along if the store has them."""

@@ -20,7 +20,7 @@ class Prototype(Interpolated, Pooled):
         "logits": ("logits", "features", "prediction"),
         "prediction": ("prediction", "logits"),
     }
-    train = {"learning_rate": 1e-4, "batch_size": 32, "epochs": 1, "min_steps": 150, "warmup": 0.05}
+    train = {"learning_rate": 1e-4, "epochs": 1, "min_steps": 150, "warmup": 0.05}
     needs_labels = True
 
     scale: float = Field(16.0, gt=0, description="A logit is this times a cosine.")
