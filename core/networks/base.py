@@ -86,7 +86,18 @@ class Network(torch.nn.Module):
         """What a training stores, by name. The rest must be as `__init__` leaves it."""
         inner = {id(weight) for weight in self.model.parameters()}
         own = {f"own.{name}": w for name, w in self.named_parameters() if id(w) not in inner}
+        own |= {f"own.{name}": buffer for name, buffer in self.own_buffers().items()}
         return dict(self.model.named_parameters()) | own
+
+    def own_buffers(self) -> dict[str, Any]:
+        """The persistent buffers beside `model`, such as a batch norm's running mean."""
+        return {
+            f"{owner}.{name}".lstrip("."): buffer
+            for owner, module in self.named_modules()
+            if owner.partition(".")[0] != "model"
+            for name, buffer in module.named_buffers(recurse=False)
+            if name not in module._non_persistent_buffers_set
+        }
 
     @torch.no_grad()
     def load_stored(self, weights: dict[str, torch.Tensor]) -> None:
@@ -97,7 +108,7 @@ class Network(torch.nn.Module):
     def fit(self, examples: Examples, rows: Columns, run: Run) -> None:
         """Learn from the training examples without optimiser steps, before any are taken.
 
-        The weights are still whole, even under a sharded engine. It may set those beside `model`.
+        It may set the weights beside `model`, which are still whole even under a sharded engine.
         """
 
     def features_key(self) -> str | None:

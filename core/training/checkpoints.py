@@ -1,12 +1,14 @@
 """Saving a long training on a timer, so that one that is cut off loses little."""
 
+import contextlib
 import tempfile
 import time
 from pathlib import Path
 
-from oodsweep.core.schema import Schema, digest_of, key_of
-from oodsweep.core.store import Store, StoreError
+from oodsweep.core.schema import Schema, key_of
+from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine
+from oodsweep.core.training.tensor_files import digest_of_file
 
 
 class Journal(Schema):
@@ -30,28 +32,30 @@ class Checkpoints:
     def __init__(self, store: Store, engine: Engine, *identity: object) -> None:
         self.store, self.engine = store, engine
         options = engine.options
-        layout = options.type, options.workers, options.zero_stage, str(engine.precision)
+        kind = "ranks" if options.type == "deepspeed" else "plain"
+        layout = kind, options.workers, options.zero_stage, str(engine.precision)
+        self.file = f"rank{engine.rank}.safetensors" if kind == "ranks" else "state.safetensors"
         self.folder = f"checkpoints/{key_of(identity, layout)}"
         self.saved = time.monotonic()
 
     def restore(self) -> Journal:
         """Put the latest checkpoint, if there is one, into the started engine.
 
-        A damaged one counts as none. Every rank reads every file, so they agree on that.
+        A rank fetches only its own file. If any is damaged, the checkpoint counts as none.
         """
         journal = self.store.read_record(f"{self.folder}/journal.json", Journal)
         if journal is None:
             return Journal()
-        with tempfile.TemporaryDirectory() as scratch:
-            names = self.store.sizes(prefix := f"{self.folder}/{journal.step}")
-            for name in (name for name in names if not name.endswith(".digest")):
-                content, check = self.store.read(name), f"{name}.digest"
-                if check in names and self.store.read(check) != digest_of(content).encode():
-                    return Journal()
-                file = Path(scratch) / Path(name).relative_to(prefix)
-                file.parent.mkdir(exist_ok=True)
-                file.write_bytes(content)
-            self.engine.load(Path(scratch))
+        name = f"{self.folder}/{journal.step}/{self.file}"
+        with contextlib.ExitStack() as files:
+            try:
+                file = files.enter_context(self.store.on_disk(name))
+                intact = self.store.read(f"{name}.digest") == digest_of_file(file).encode()
+            except FileNotFoundError:
+                intact = False
+            if self.engine.any_rank(not intact):
+                return Journal()
+            self.engine.load(file)
         return journal
 
     def is_due(self) -> bool:
@@ -61,15 +65,10 @@ class Checkpoints:
     def save(self, journal: Journal) -> None:
         prefix = f"{self.folder}/{journal.step}/"
         with tempfile.TemporaryDirectory() as scratch:
-            try:
-                self.engine.save(Path(scratch))
-            except Exception as error:  # Each library has its own for a full disk.
-                raise StoreError(f"Could not write a checkpoint in {scratch}: {error}") from error
-            for file in filter(Path.is_file, Path(scratch).rglob("*")):
-                name, content = prefix + file.relative_to(scratch).as_posix(), file.read_bytes()
-                self.store.write(name, content)
-                self.store.write(f"{name}.digest", digest_of(content).encode())
-        self.engine.any_rank(False)  # Every rank's files are there.
+            digest = self.engine.save(file := Path(scratch) / self.file)
+            self.store.upload(prefix + self.file, file)
+        self.store.write(f"{prefix}{self.file}.digest", digest.encode())
+        self.engine.any_rank(False)  # Every rank's file is there.
         if self.engine.rank == 0:
             self.store.write_record(f"{self.folder}/journal.json", journal)
             self._delete(keep=(prefix, f"{self.folder}/journal.json"))

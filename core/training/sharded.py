@@ -1,11 +1,12 @@
 """The engine that shards one training over several ranks, with DeepSpeed's ZeRO."""
 
+import contextlib
+import ctypes
 import logging
 import os
 import socket
 from collections.abc import Sequence
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,10 +15,14 @@ import torch.distributed as distributed
 from oodsweep.core.columns import Columns
 from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.networks.base import Outputs
+from oodsweep.core.networks.stowing import Stowed
 from oodsweep.core.training.engine import Engine
+from oodsweep.core.training.memory import bucket_size
 from oodsweep.core.training.optimizer import make_optimizer, set_learning_rate, trained_weights
 from oodsweep.core.training.settings import TrainSettings
 
+_SCALER = ("cur_scale", "cur_iter", "last_overflow_iter", "cur_hysteresis")
+"""The state of DeepSpeed's loss scaling, of which only the first exists without fp16."""
 _PATIENCE = timedelta(minutes=60)
 """How long ranks wait for each other, as while the first one uploads weights."""
 
@@ -56,25 +61,51 @@ def join_ranks(
 
 
 class ShardedEngine(Engine):
-    """Each rank takes a part of every training batch, and all of every evaluation batch."""
+    """Each rank takes a part of every training batch, and all of every evaluation batch.
+
+    At stage 3 the model is stowed in slices until `start` hands those to DeepSpeed.
+    """
 
     sharded: Any = None
+    optimizer: Any
 
     def place(self) -> None:
         self.rank, self.ranks = distributed.get_rank(), distributed.get_world_size()
+        if self.options.shards_weights:
+            _return_freed_memory()
+        super().place()
+
+    def stows(self) -> bool:
+        return self.options.shards_weights
 
     def start(self, settings: TrainSettings, rows: Columns) -> None:
         import deepspeed
 
+        config, head = self._config(settings), self.network.model.get_output_embeddings()
+        if self.stowed:
+            self._partition(self.stowed, config)
+            self.stowed = None
+        optimizer = make_optimizer(trained_weights(self.network), settings)
+        self.sharded, self.optimizer, *_ = deepspeed.initialize(
+            model=self.network, optimizer=optimizer, config=config
+        )
+        if self.options.shards_weights and head is not None:
+            for weight in head.parameters():  # Methods read these without calling their layer.
+                deepspeed.zero.register_external_parameter(self.network, weight)
+
+    def _config(self, settings: TrainSettings) -> dict[str, Any]:
+        # DeepSpeed's own sizes are gigabytes whatever the model, and at stage 3 let a rank keep
+        # a billion gathered parameters.
+        bucket = bucket_size(sum(self._outline(w).numel() for w in self.network.parameters()))
         zero: dict[str, Any] = {"stage": self.options.zero_stage}
+        zero["reduce_bucket_size"] = zero["allgather_bucket_size"] = bucket
         if self.options.offload:
             zero["offload_optimizer"] = {"device": "cpu"}
-        count = sum(weight.numel() for weight in self.network.parameters())
-        # DeepSpeed's own buffers would be gigabytes, whatever the model's size.
-        zero["reduce_bucket_size"] = zero["allgather_bucket_size"] = min(count, 5 * 10**7) // 2 * 2
-        if self.options.zero_stage == 3:
-            zero["stage3_param_persistence_threshold"] = 0
-        config = {
+        if self.options.shards_weights:
+            zero["sub_group_size"] = zero["stage3_prefetch_bucket_size"] = bucket
+            zero["stage3_max_live_parameters"] = 2 * bucket
+            zero["stage3_max_reuse_distance"] = zero["stage3_param_persistence_threshold"] = 0
+        return {
             "train_micro_batch_size_per_gpu": 1,  # Read only for DeepSpeed's own data loader.
             "gradient_accumulation_steps": self.accumulation,
             "gradient_clipping": settings.max_grad_norm,
@@ -83,55 +114,91 @@ class ShardedEngine(Engine):
             "bf16": {"enabled": self.precision == torch.bfloat16},
             "fp16": {"enabled": self.precision == torch.float16},
         }
-        optimizer = make_optimizer(trained_weights(self.network), settings)
-        self.sharded, self.optimizer, *_ = deepspeed.initialize(
-            model=self.network, optimizer=optimizer, config=config
-        )
-        head = self.network.model.get_output_embeddings()
-        if self.options.zero_stage == 3 and head is not None:
-            for weight in head.parameters():  # Methods read these without calling their layer.
-                deepspeed.zero.register_external_parameter(self.network, weight)
+
+    @torch.no_grad()
+    def _partition(self, stowed: Stowed, config: dict[str, Any]) -> None:
+        """DeepSpeed cuts only whole weights. It gets a blank of each in turn, then the slice."""
+        import deepspeed
+
+        first: Any = None
+        for weight, shape, part in stowed.hand_over():
+            weight.data = torch.empty(shape, dtype=self.precision, device=self.device)
+            if first is None:
+                first, holder = weight, torch.nn.ParameterList([weight])
+                deepspeed.zero.Init(holder, config_dict_or_path=config, dtype=self.precision)
+            else:
+                first.convert_to_zero_parameters([weight])
+            weight.ds_tensor.copy_(part)
+        for weight in self.network.parameters():
+            if not hasattr(weight, "ds_tensor"):
+                weight.data = weight.data.to(self.precision)
+                first.convert_to_zero_parameters([weight])
 
     def step(self, rows: Columns, seeds: Sequence[int], learning_rate: float) -> float:
         set_learning_rate(self.optimizer, learning_rate)
         total = torch.zeros((), device=self.device)
-        for batch, share in self.parts(rows, seeds):
-            loss = self.sharded(batch) * share
-            # DeepSpeed takes the mean over ranks and parts, and the shares already did.
-            self.sharded.backward(loss * self.ranks * self.accumulation)
-            self.sharded.step()
-            total += loss.detach()
+        with self.attention():
+            for batch, share in self.parts(rows, seeds):
+                loss = self.sharded(batch) * share
+                # DeepSpeed takes the mean over ranks and parts, and the shares already did.
+                self.sharded.backward(loss * self.ranks * self.accumulation)
+                self.sharded.step()
+                total += loss.detach()
         distributed.all_reduce(total)
         return total.item()
 
     @torch.no_grad()
     def run_pass(self, rows: Columns, seeds: Sequence[int], spec: OutputSpec) -> Outputs:
+        if self.sharded is None:
+            return super().run_pass(rows, seeds, spec)
         self.sharded.eval()
-        return self.sharded(self.batch(rows, seeds), spec)
+        with self.attention():
+            return self.sharded(self.batch(rows, seeds), spec)
 
-    def weights(self) -> dict[str, torch.Tensor]:
-        from deepspeed.utils import safe_get_full_fp32_param
+    def whole(self, weight: torch.Tensor) -> torch.Tensor:
+        import deepspeed
 
-        found = {}
-        for name, weight in self.network.stored_weights().items():
-            whole = safe_get_full_fp32_param(weight)
-            if self.rank == 0:
-                found[name] = whole.detach().to("cpu", copy=True)
-        return found
+        if self.sharded is None:
+            return super().whole(weight)
+        if weight.requires_grad:
+            return deepspeed.utils.safe_get_full_fp32_param(weight).detach()
+        with deepspeed.zero.GatheredParameters(weight):
+            return weight.detach().clone()
 
-    def any_rank(self, flag: bool) -> bool:
-        count = torch.tensor(int(flag), device=self.device)
+    @staticmethod
+    def any_rank(flag: bool) -> bool:
+        place = "cuda" if distributed.get_backend() == "nccl" else "cpu"
+        count = torch.tensor(int(flag), device=place)
         distributed.all_reduce(count)
         return bool(count)
 
-    def save(self, folder: Path) -> None:
-        (folder / "state").mkdir(exist_ok=True)  # DeepSpeed takes all ranks to share a disk.
-        self.sharded.save_checkpoint(str(folder), "state", save_latest=False)
+    def optimised(self) -> tuple[torch.optim.Optimizer, list[torch.Tensor]]:
+        if self.options.shards_weights:
+            return self.optimizer.optimizer, self.optimizer.fp32_partitioned_groups_flat
+        return self.optimizer.optimizer, self.optimizer.single_partition_of_fp32_groups
 
-    def load(self, folder: Path) -> None:
-        if self.sharded.load_checkpoint(str(folder), "state")[0] is None:
-            raise FileNotFoundError(f"DeepSpeed found no checkpoint in {folder}.")
+    def numbers(self) -> list[float]:
+        return [getattr(self.optimizer.loss_scaler, name, 0) for name in _SCALER]
+
+    def resume(self, numbers: list[float]) -> None:
+        if self.precision == torch.float16:
+            vars(self.optimizer.loss_scaler).update(zip(_SCALER, numbers, strict=True))
+        if not self.options.shards_weights:
+            self.optimizer.update_lp_params()
+            return
+        in_use = self.optimizer.fp16_partitioned_groups_flat
+        for working, exact in zip(in_use, self.optimised()[1], strict=True):
+            working.data.copy_(exact)
 
     def close(self) -> None:
         if self.sharded is not None:
             self.sharded.destroy()
+
+
+def _return_freed_memory() -> None:
+    """Gathered weights come and go between blocks that stay, and glibc would keep the holes."""
+    trim_threshold, mmap_threshold = -1, -3
+    with contextlib.suppress(AttributeError, OSError, TypeError):  # Other C libraries.
+        tune = ctypes.CDLL(None).mallopt
+        tune(trim_threshold, 2**24)
+        tune(mmap_threshold, 2**18)

@@ -28,13 +28,13 @@ class Tempered(FinetuneNetwork):
 
 def test_a_first_step_moves_each_parameter_by_its_own_rate(tiny):
     engine = Engine(Tempered(config_for("finetune", tiny())), torch.device("cpu"))
-    before = {name: weight.clone() for name, weight in engine.weights().items()}
+    before = {name: weight.clone() for name, weight in engine.network.named_parameters()}
     trained(engine, examples_of(reviews(15, 0)), ONE_STEP)
-    moved = {n: (w - before[n]).abs().max().item() for n, w in engine.weights().items()}
+    moved = {n: (w - before[n]).abs().max().item() for n, w in engine.network.named_parameters()}
     # Adam's first step is the rate times the gradient's sign.
-    assert moved["classifier.bias"] == pytest.approx(1e-2, rel=1e-3)
-    assert moved["own.shift"] == pytest.approx(5e-4, rel=1e-3)
-    assert moved["bert.pooler.dense.bias"] == pytest.approx(1e-3, rel=1e-3)
+    assert moved["model.classifier.bias"] == pytest.approx(1e-2, rel=1e-3)
+    assert moved["shift"] == pytest.approx(5e-4, rel=1e-3)
+    assert moved["model.bert.pooler.dense.bias"] == pytest.approx(1e-3, rel=1e-3)
     assert {step for name, step in moved.items() if "embeddings" in name} == {0}
     assert len(engine.optimizer.state) == len(before) - 5
 
