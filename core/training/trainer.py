@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from oodsweep.core.data.sampling import subsample
 from oodsweep.core.live_curve import LiveCurve
 from oodsweep.core.methods import method_of
 from oodsweep.core.networks.base import Network
@@ -130,8 +131,11 @@ class Trainer:
             if step % math.ceil(total / CURVE_POINTS) == 0 or step == total:
                 journal.losses[step] = fmean(journal.recent)
                 journal.recent.clear()
+            if step == self.trial.stop_at:
+                journal.checks[step] = self._check()
+                return True
             if should_prune and step in check_steps:
-                journal.checks[step] = self._dev_score()
+                journal.checks[step] = self._check()
                 if self.engine.any_rank(should_prune(list(journal.checks.values()))):
                     return True
             if settings.keep_best and step in best_steps:
@@ -154,6 +158,14 @@ class Trainer:
 
     def _dev_score(self) -> float:
         return dev_score(self.engine, *self.dev, self.store)
+
+    def _check(self) -> float:
+        """The dev score that pruning looks at."""
+        if self.trial.check_rows is None:
+            return self._dev_score()
+        self.store.write_examples(part := subsample(self.dev[0], self.trial.check_rows, seed=0))
+        inputs = load_inputs(self.store, self.trial.config, part.digest)
+        return dev_score(self.engine, *inputs, self.store)
 
     def _note_best(self, step: int) -> None:
         """A tie goes to the later step. Weights wait in memory, since most are soon beaten."""
