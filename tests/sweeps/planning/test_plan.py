@@ -104,9 +104,9 @@ def test_missing_deepspeed_gives_the_install_command(tiny, tmp_path, monkeypatch
 def test_warns_of_a_model_that_needs_sharding(tiny, tmp_path):
     study = efficiency_study(tmp_path, tiny(), resources={"memory": 0.001})
     [warning] = [text for text in api.plan(study, tmp_path).warnings if "GiB" in text]
-    assert "engine: {type: deepspeed, workers: 2, zero_stage: 3}" in warning
-    engine = {"type": "deepspeed", "workers": 8, "zero_stage": 3}
-    assert "GiB" not in " ".join(api.plan(study, tmp_path, overrides={"engine": engine}).warnings)
+    assert "for finetune, and `resources` gives it 0.001" in warning
+    roomy = api.plan(study, tmp_path, overrides={"resources.memory": 1})
+    assert "GiB" not in " ".join(roomy.warnings)
 
 
 def test_warns_when_test_rows_were_trained_or_chosen_on(tiny, tmp_path):
