@@ -5,6 +5,7 @@ from oodsweep.analysis.run import Run
 from oodsweep.analysis.search.edges import edge_warnings
 from oodsweep.analysis.search.history import history_figure, searched
 from oodsweep.analysis.search.importance import importance_table
+from oodsweep.analysis.search.sharing import disclosures, history_warnings
 from oodsweep.analysis.tables import best_table, trials_table
 
 
@@ -29,4 +30,7 @@ def search_content(run: Run) -> Content:
         if manifest.kind == "detection"
         else "The dev score is in percent: higher is better."
     )
-    return Content(sections=[Section("Search", text, items)], warnings=edge_warnings(manifest))
+    section = Section("Search", " ".join([text, *disclosures(manifest)]), items)
+    return Content(
+        sections=[section], warnings=edge_warnings(manifest) + history_warnings(manifest)
+    )

@@ -29,10 +29,10 @@ class LiveProgress(Listener):
         )
         self.task = self.bar.add_task("starting Ray", total=1)
         self.first: tuple[float, float] | None = None
-        """The time and the work left when work was first seen, so start-up is not extrapolated."""
+        """The time and the share done when work was first seen, so start-up is not extrapolated."""
 
     def begin(self, manifest: Manifest, progress: Progress) -> None:
-        self.work, self.printed = progress.work_left, time.monotonic()
+        self.printed = time.monotonic()
         self.measure = f"dev {manifest.metric or 'loss'}"
         for note in manifest.notes:
             say(note)
@@ -43,18 +43,17 @@ class LiveProgress(Listener):
             self.bar.start()
 
     def progress(self, progress: Progress) -> None:
-        now, left = time.monotonic(), progress.work_left
-        if self.first is None and left < self.work:
-            self.first = now, left
+        now, done, left = time.monotonic(), progress.work_done, progress.work_left
+        share = done / (done + left) if done else 0.0
+        if self.first is None and share:
+            self.first = now, share
         text = (
             f"{progress.trials_done}/{progress.trials} trials, "
             f"{progress.cells_done}/{progress.cells} cells"
         )
-        if self.first and left < self.first[1] and now - self.first[0] > 3:
-            text += (
-                f", about {duration(left * (now - self.first[0]) / (self.first[1] - left))} left"
-            )
-        share = max(0.0, 1 - left / self.work) if self.work else 0.0
+        if self.first and share > self.first[1] and now - self.first[0] > 3:
+            pace = (now - self.first[0]) / (share - self.first[1])
+            text += f", about {duration((1 - share) * pace)} left"
         self.bar.update(self.task, completed=share, description=text)
         if not self.console.is_terminal and now - self.printed > LINE_EVERY:
             self.printed = now

@@ -1,36 +1,57 @@
 """One cell on its way through search, select and score."""
 
-from optuna.storages import BaseStorage
+import itertools
+from collections.abc import Sequence
 
-from oodsweep.core.manifest import CellRecord
-from oodsweep.core.store import Store, examples_file
+from oodsweep.core.manifest import CellRecord, OutputRecord
+from oodsweep.core.metrics.tasks import task_scores
+from oodsweep.core.store import examples_file
 from oodsweep.core.trials import Snapshots, snapshots_file
+from oodsweep.sweeps.config.space import Params
 from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.scheduling.jobs import Job, ScoreJob, TrainJob
-from oodsweep.sweeps.search.cell_search import CellSearch
+from oodsweep.sweeps.search.cell_search import Attempt, CellSearch
+from oodsweep.sweeps.search.cell_study import Studies
+from oodsweep.sweeps.search.results import StoredResults
+from oodsweep.sweeps.search.transfer import Shortlist, shortlists
+
+_MOST_PEERS = 32
+"""Each costs a worker a request to the store."""
 
 
 class CellRun:
     """Works out from the store what the cell needs next. It writes to the Optuna storage alone."""
 
-    def __init__(self, cell: Cell, storage: BaseStorage, store: Store, retry_failed: bool) -> None:
-        self.cell, self.store = cell, store
-        self.search = CellSearch(cell, storage, store, retry_failed) if cell.search else None
+    def __init__(
+        self, cell: Cell, studies: Studies, results: StoredResults, shortlist: Shortlist | None
+    ) -> None:
+        self.cell, self.store, self.shortlist = cell, results.store, shortlist
+        count = shortlist.count if shortlist else None
+        self.search = CellSearch(cell, studies, results, count) if cell.search else None
+        self.sources: list[CellRun] = []
+        """The cells whose rankings shortlist its settings."""
         self.outcome: dict[str, object] = {}
         """What the manifest adds once the cell is done or has failed."""
         self.last: Job | None = None
         """The scoring or retraining that is under way."""
         self._tried: set[str] = set()
+        self._dev_score: float | None = None
+        """The winner's, where options that are applied after training change it."""
+
+    @property
+    def ranking(self) -> list[Params] | None:
+        """Its settings from best to worst, once the search has ended with a complete trial."""
+        return self.search.ranking() if self.search and self.search.best else None
 
     def next_job(self) -> Job | None:
         """A job that can start now, which is then taken to be running."""
         if self.outcome or self.last:
             return None
         if self.search is not None:
+            if self.search.needs_shortlist and not self._take_shortlist(self.search):
+                return None
             if attempt := self.search.next_attempt():
-                beat = self.search.best.score if self.search.best else None
-                cell = self.cell
-                return TrainJob(attempt.trial, cell.resources, cell.engine, cell.s, beat)
+                return self._training(self.search, attempt)
             if not self.search.finished:
                 return None
             if self.search.best is None:
@@ -50,12 +71,40 @@ class CellRun:
 
     def record(self) -> CellRecord:
         attempts = self.search.attempts.values() if self.search else []
-        trials = sorted((attempt.record() for attempt in attempts), key=lambda t: t.number)
+        trials = sorted((a.record() for a in attempts if a.number >= 0), key=lambda t: t.number)
         if self.outcome:  # A trial that was given up runs in the next run, not in this one.
             trials = [trial for trial in trials if trial.state != "running"]
-        budget = self.search.total if self.search else 0
-        update = {"trials": trials, "budget": budget} | self.outcome
-        return self.cell.record.model_copy(update=update)
+        if self._dev_score is not None:
+            final, winner = {"dev_score": self._dev_score}, self.outcome["winner"]
+            trials = [t.model_copy(update=final) if t.number == winner else t for t in trials]
+        update = {
+            "trials": trials,
+            "budget": self.search.total if self.search else 0,
+            "inherited": len(self.search.inherited) if self.search else 0,
+            "shortlisted_by": self.sources[-1].cell.record.name if self.sources else None,
+        }
+        return self.cell.record.model_copy(update=update | self.outcome)
+
+    def _training(self, search: CellSearch, attempt: Attempt) -> TrainJob:
+        cell, beat = self.cell, search.best.score if search.best else None
+        if attempt.share < 1:
+            return TrainJob(attempt.trial, cell.resources, cell.engine)
+        others = (a for a in search.attempts.values() if a.result is None and a.key != attempt.key)
+        peers = tuple(a.key for a in itertools.islice(others, _MOST_PEERS))
+        return TrainJob(attempt.trial, cell.resources, cell.engine, cell.s, beat, peers=peers)
+
+    def _take_shortlist(self, search: CellSearch) -> bool:
+        """A source that was given up passes nothing on, as its ranking lacks a trial."""
+        assert self.shortlist is not None
+        rankings = []
+        for source in self.sources:
+            if (ranking := source.ranking) is None:
+                if source.outcome:
+                    self.fail(f"Its settings come from {source.cell.record.title}, which failed.")
+                return False
+            rankings.append(ranking)
+        search.offer(self.shortlist.choose(self.cell, rankings))
+        return True
 
     def _scoring(self) -> Job | None:
         """The job that brings the cell's outputs nearer, or None once they are all there."""
@@ -68,15 +117,17 @@ class CellRun:
                 return retrain
         found = cell.measurements(winner.trial if winner else None, snapshots)
         passes = [wanted for file, wanted in found.passes.items() if not self.store.exists(file)]
-        weights = {wanted.network.weights for wanted in passes}
+        # Even with all outputs there, an export needs the weights.
+        weights = {wanted.network.weights for wanted in found.passes.values()} | {found.weights}
         if not all(self.store.exists(file) for file in weights if file):
             return retrain
         scores = [wanted for wanted in found.scores if not self.store.exists(wanted.file)]
         if passes or scores:
-            return ScoreJob(passes, scores, cell.resources)
+            return ScoreJob(passes, scores, cell.resources, cell.engine)
+        self._dev_score = self._score_after_training(found.outputs)
         self.outcome = {
             "state": "done",
-            "winner": winner.entry.number if winner else None,
+            "winner": winner.number if winner else None,
             "outputs": found.outputs,
             "scorers": found.scorers,
             "variants": found.variants,
@@ -90,3 +141,29 @@ class CellRun:
             ],
         }
         return None
+
+    def _score_after_training(self, outputs: list[OutputRecord]) -> float | None:
+        metric = self.cell.config and self.cell.config.metric
+        for output in outputs if self.cell.after_training else []:
+            if metric and output.data == f"{self.cell.record.id}/dev":
+                predictions = self.store.read_columns(output.file)["prediction"]
+                return task_scores(list(predictions), self.cell.dev)[metric]
+        return None
+
+
+def cell_runs(cells: Sequence[Cell], studies: Studies, results: StoredResults) -> list[CellRun]:
+    chosen = shortlists(cells)
+    runs = [CellRun(cell, studies, results, chosen.get(n)) for n, cell in enumerate(cells)]
+    for place, shortlist in chosen.items():
+        runs[place].sources = [runs[source] for source in shortlist.sources]
+    return runs
+
+
+def sources_first(runs: Sequence[CellRun]) -> list[int]:
+    """The places of the runs, each after those of its sources."""
+
+    def depth(place: int) -> tuple[bool, int]:
+        shortlist = runs[place].shortlist
+        return (shortlist.from_same_size, len(shortlist.sources)) if shortlist else (False, 0)
+
+    return sorted(range(len(runs)), key=depth)

@@ -12,9 +12,11 @@ from oodsweep.sweeps.planning.memory import memory_needed, sizing_warnings
 from oodsweep.sweeps.planning.plan import Plan
 from oodsweep.sweeps.run_folder.databases import is_damaged
 from oodsweep.sweeps.run_folder.layout import store_location
-from oodsweep.sweeps.scheduling.cell_run import CellRun
+from oodsweep.sweeps.scheduling.cell_run import CellRun, cell_runs, sources_first
 from oodsweep.sweeps.scheduling.jobs import TrainJob
-from oodsweep.sweeps.search.optuna_storage import OPTUNA_FILE, scratch_copy
+from oodsweep.sweeps.search.cell_study import Studies
+from oodsweep.sweeps.search.optuna_storage import OPTUNA_FILE, open_storage
+from oodsweep.sweeps.search.results import StoredResults
 
 _BYTES_A_WEIGHT = 4
 _COLUMNS = ["id", "model", "method", "noise", "beta", "size", "seed"]
@@ -37,15 +39,19 @@ class Preview:
 
 
 def preview(plan: Plan, folder: Path, store: str | None = None) -> Preview:
-    """Takes each cell as far as stored work carries it, on a copy of the Optuna storage."""
+    """Takes each cell as far as stored work carries it, and writes nothing."""
     if is_damaged(folder / OPTUNA_FILE):
         raise InputError(
             f"{folder / OPTUNA_FILE} is damaged. Run the study again, which makes it anew and "
             "reuses finished work."
         )
-    storage = scratch_copy(folder, [cell.record.name for cell in plan.cells])
+    storage = open_storage(folder) if (folder / OPTUNA_FILE).exists() else None
     opened = open_store(folder, store_location(folder, store))
-    rows = [_row(CellRun(cell, storage, opened, retry_failed=False)) for cell in plan.cells]
+    runs = cell_runs(plan.cells, Studies(storage, read_only=True), StoredResults(opened))
+    for place in sources_first(runs):
+        while runs[place].next_job() is not None:
+            pass
+    rows = [_row(run) for run in runs]
     frame = pd.DataFrame(
         rows, columns=[*_COLUMNS, "trials", "trials_done", "next", "disk", "memory"]
     )
@@ -55,8 +61,6 @@ def preview(plan: Plan, folder: Path, store: str | None = None) -> Preview:
 
 
 def _row(run: CellRun) -> dict[str, object]:
-    while run.next_job() is not None:
-        pass
     cell, search = run.cell, run.search
     step = "retrain" if isinstance(run.last, TrainJob) else "score" if run.last else "search"
     trains = cell.trains and step != "score" and not run.outcome

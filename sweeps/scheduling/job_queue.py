@@ -4,15 +4,21 @@ import heapq
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
-from optuna.storages import BaseStorage
+from optuna.storages import RDBStorage
 
 from oodsweep.core.store import Store
 from oodsweep.core.trials import Snapshots, TrialResult, result_file, snapshots_file
 from oodsweep.sweeps.planning.cells import Cell
-from oodsweep.sweeps.scheduling.cell_run import CellRun
+from oodsweep.sweeps.scheduling.cell_run import CellRun, cell_runs, sources_first
 from oodsweep.sweeps.scheduling.jobs import Job, TrainJob
 from oodsweep.sweeps.scheduling.progress import Progress
+from oodsweep.sweeps.scheduling.speed import TYPICAL_CORE
+from oodsweep.sweeps.scheduling.time_left import TimeLeft
+from oodsweep.sweeps.scheduling.workload import Workload, total
+from oodsweep.sweeps.search.cell_study import Studies
+from oodsweep.sweeps.search.results import StoredResults
 
 MAX_CRASHES = 3
 """How many faults that are not its own a job may meet before its cells are given up."""
@@ -30,11 +36,19 @@ class RunningJob:
 
 
 class JobQueue:
+    """With `by_seed`, every curve gets its first seeds before any gets its last."""
+
     def __init__(
-        self, cells: list[Cell], storage: BaseStorage, store: Store, retry_failed: bool = False
+        self,
+        cells: list[Cell],
+        storage: RDBStorage,
+        store: Store,
+        retry_failed: bool = False,
+        *,
+        by_seed: bool = False,
     ) -> None:
         self.store = store
-        self.runs = [CellRun(cell, storage, store, retry_failed) for cell in cells]
+        self.runs = cell_runs(cells, Studies(storage), StoredResults(store, retry_failed))
         self.running: dict[str, RunningJob] = {}
         self.on_change: Callable[[CellRun], None] = lambda run: None
         self.on_retry: Callable[[CellRun], None] = lambda run: None
@@ -45,22 +59,30 @@ class JobQueue:
         self._crashes: Counter[str] = Counter()
         self._reached: dict[str, float] = {}
         self._dropped: set[str] = set()
-        self._ready = [self._priority(number) for number in range(len(cells))]
-        heapq.heapify(self._ready)
+        self._waiting: defaultdict[int, list[int]] = defaultdict(list)
+        """By cell, those that wait for its ranking."""
+        for number, run in enumerate(self.runs):
+            for source in run.shortlist.sources if run.shortlist else ():
+                self._waiting[source].append(number)
+        loads = [Workload(run) for run in self.runs]
+        self._time = TimeLeft(loads)
+        self._priorities = _priorities(loads, set(self._waiting), by_seed)
+        self._ready = sorted(self._priorities)
 
     def catch_up(self) -> None:
-        """Take in all stored work, up to each cell's first job. If none runs, none is left."""
-        for *_, number in sorted(self._ready):
+        """Take in all stored work, and each cell's first job. If none runs, none is left."""
+        for number in sources_first(self.runs):
             self._advance(number)
 
     def next_job(self) -> Job | None:
         """A job that can start now. With None and nothing running, the sweep is over."""
         while self._ready:
-            number = self._ready[0][-1]
+            number = heapq.heappop(self._ready)[-1]
             if self._held[number]:
+                self._wake(number)
                 return self._held[number].popleft()
-            if not self._advance(number):
-                heapq.heappop(self._ready)
+            if self._advance(number):
+                self._wake(number)
         return None
 
     def finish(self, key: str, error: str | None = None) -> None:
@@ -76,6 +98,7 @@ class JobQueue:
         """An error without a result fails the cell: its other trials must not win by default."""
         active = self.running.pop(key)
         job = active.job
+        self._time.ended(active.cells[0], job, result)
         for number in dict.fromkeys(active.cells):
             run = self.runs[number]
             if isinstance(job, TrainJob) and result and run.search:
@@ -83,8 +106,8 @@ class JobQueue:
             elif error:
                 run.fail(error)
             run.last = None
-            heapq.heappush(self._ready, self._priority(number))
-            self.on_change(run)
+            self._wake(number)
+            self._changed(number)
         for number in active.cells:
             self._drop_losers(self.runs[number])
 
@@ -100,7 +123,7 @@ class JobQueue:
         if self._crashes[key] < MAX_CRASHES:
             active.progress = 0.0
             self._held[active.cells[0]].append(active.job)
-            heapq.heappush(self._ready, self._priority(active.cells[0]))
+            self._wake(active.cells[0])
             run = self.runs[active.cells[0]]
             if died:
                 self.on_retry(run)
@@ -111,20 +134,17 @@ class JobQueue:
             self._end(key, None, f"{what} {MAX_CRASHES} times. {cause}")
 
     def progress(self) -> Progress:
-        done = total = 0
-        work = 0.0
-        for run in self.runs:
-            finished, budget = (run.search.settled, run.search.total) if run.search else (0, 0)
-            done, total = done + finished, total + budget
-            if not run.outcome:
-                retraining = isinstance(run.last, TrainJob)
-                work += (budget - finished + retraining) * run.cell.trial_cost + run.cell.score_cost
-        for active in self.running.values():
-            for cell in (self.runs[number].cell for number in active.cells):
-                training = isinstance(active.job, TrainJob)
-                work -= active.progress * (cell.trial_cost if training else cell.score_cost)
-        cells_done = sum(bool(run.outcome) for run in self.runs)
-        return Progress(done, total, cells_done, len(self.runs), max(work, 0.0))
+        searches = [run.search for run in self.runs if run.search]
+        jobs = [(each.cells[0], each.job, each.progress) for each in self.running.values()]
+        work_done, work_left = self._time.done_and_left(jobs)
+        return Progress(
+            trials_done=sum(search.settled for search in searches),
+            trials=sum(search.total for search in searches),
+            cells_done=sum(bool(run.outcome) for run in self.runs),
+            cells=len(self.runs),
+            work_left=work_left,
+            work_done=work_done,
+        )
 
     def _drop_losers(self, run: CellRun) -> None:
         """Delete the weights of a cell's trials, apart from any that is some cell's best."""
@@ -141,7 +161,7 @@ class JobQueue:
     def _advance(self, number: int) -> bool:
         """Ask a cell for a job, and hold it for `next_job` unless it is already running."""
         job = self.runs[number].next_job()
-        self.on_change(self.runs[number])
+        self._changed(number)
         if job is None:
             return False
         active = self.running.setdefault(job.key, RunningJob(job))
@@ -150,8 +170,33 @@ class JobQueue:
             self._held[number].append(job)
         return True
 
-    def _priority(self, number: int) -> tuple[float, float, float, int]:
-        """Equal resources together, so that workers stay warm; then long trials first."""
-        cell = self.runs[number].cell
-        cost = cell.trial_cost if cell.search else cell.score_cost
-        return -(cell.resources.gpu or 0), -cell.resources.cpu, -cost, number
+    def _changed(self, number: int) -> None:
+        run = self.runs[number]
+        self._time.changed(number)
+        if number in self._waiting and (run.outcome or run.ranking):
+            for waiting in self._waiting.pop(number):
+                self._wake(waiting)
+        self.on_change(run)
+
+    def _wake(self, number: int) -> None:
+        heapq.heappush(self._ready, self._priorities[number])
+
+
+def _priorities(loads: list[Workload], sources: set[int], by_seed: bool) -> list[tuple[Any, ...]]:
+    """Equal resources come together, so that workers stay warm, then cells that others wait for.
+
+    Long trials go first, so that none is left to run alone; but short ones if time may run out.
+    """
+    seeds = list(dict.fromkeys(load.cell.record.seed for load in loads))
+    priorities = []
+    for number, load in enumerate(loads):
+        cell = load.cell
+        cost = TYPICAL_CORE.seconds(
+            load.likely_trial().work if cell.search else total(load.passes())
+        )
+        resources = -(cell.resources.gpu or 0), -cell.resources.cpu
+        if by_seed:
+            priorities.append((seeds.index(cell.record.seed), resources, True, cost, number))
+        else:
+            priorities.append((0, resources, number not in sources, -cost, number))
+    return priorities

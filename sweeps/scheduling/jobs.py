@@ -1,6 +1,6 @@
 """The units of work that the driver hands to workers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from oodsweep.core.measurements import Pass, Scoring
 from oodsweep.core.schema import key_of
@@ -19,6 +19,8 @@ class TrainJob:
     """The cell's best dev score so far."""
     again: bool = False
     """Whether the trial has its result, and runs only to bring its weights back."""
+    peers: tuple[str, ...] = ()
+    """The keys of the cell's other unfinished trials, which may beat it before it ends."""
 
     @property
     def key(self) -> str:
@@ -30,6 +32,7 @@ class ScoreJob:
     passes: list[Pass]
     scores: list[Scoring]
     resources: Resources
+    engine: EngineSettings = field(default_factory=EngineSettings)
 
     @property
     def key(self) -> str:

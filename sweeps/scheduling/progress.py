@@ -12,7 +12,8 @@ class Progress:
     cells_done: int
     cells: int
     work_left: float
-    """In the rough units of `Cell.trial_cost`."""
+    work_done: float = 0.0
+    """Estimated seconds in jobs: still to come, and so far in this run."""
 
 
 class Listener:

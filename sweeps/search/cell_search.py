@@ -1,27 +1,43 @@
 """The search and select stages of one cell. They know nothing of test data."""
 
+import math
+from collections import deque
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
 
-from optuna.storages import BaseStorage
 from optuna.trial import TrialState
 
 from oodsweep.core.manifest import TrialRecord
 from oodsweep.core.methods import method_of
-from oodsweep.core.store import Store
-from oodsweep.core.trials import Trial, TrialResult, is_better, result_file
+from oodsweep.core.schema import key_of
+from oodsweep.core.trials import Trial, TrialResult, is_better
 from oodsweep.sweeps.config.space import Params, check_params
 from oodsweep.sweeps.planning.cells import Cell
-from oodsweep.sweeps.search.optuna_storage import CellStudy, StoredTrial
+from oodsweep.sweeps.search.cell_study import CellStudy, Studies
+from oodsweep.sweeps.search.history import narrower_trials
+from oodsweep.sweeps.search.pruning import check_rows, rungs
+from oodsweep.sweeps.search.results import StoredResults
 from oodsweep.sweeps.search.sampler import propose
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
-    entry: StoredTrial
+    slot: str
+    params: Params
     trial: Trial
-    key: str
+    basis: str = ""
+    """A hash of the results that it was chosen from. If they change, it is chosen again."""
+    share: Fraction = Fraction(1)
+    """Of its steps, in successive halving."""
     result: TrialResult | None = None
+    number: int = -1
+    """Its number in Optuna, once it is there."""
     _final: TrialRecord | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return self.trial.key
 
     @property
     def score(self) -> float | None:
@@ -34,105 +50,197 @@ class Attempt:
             return self._final
         shown = {"state", "dev_score", "seconds", "error", "device", "precision", "layout"}
         outcome = self.result.model_dump(include=shown) if self.result else {"state": "running"}
-        params = dict(sorted(self.entry.params.items()))
-        record = TrialRecord(number=self.entry.number, key=self.key, params=params, **outcome)
+        params = dict(sorted(self.params.items()))
+        record = TrialRecord(number=self.number, key=self.key, params=params, **outcome)
         self._final = record if self.result else None
         return record
 
 
 class CellSearch:
-    """The Optuna storage says which parameters a trial has. The store says whether it has run."""
+    """Replays the search from stored results, and keeps the cell's Optuna study in step with it.
 
-    def __init__(self, cell: Cell, storage: BaseStorage, store: Store, retry_failed: bool) -> None:
+    With `shortlisted`, it tries that many settings, which `offer` gives it when they are known.
+    """
+
+    def __init__(
+        self, cell: Cell, studies: Studies, results: StoredResults, shortlisted: int | None = None
+    ) -> None:
         assert cell.search is not None
         assert cell.config is not None
-        self.cell, self.search, self.config, self.store = cell, cell.search, cell.config, store
+        self.cell, self.search, self.config, self.results = cell, cell.search, cell.config, results
         self.minimise = cell.config.metric is None
-        self.retry_failed = retry_failed
-        self.study = CellStudy(storage, cell.record.name, self.search, self.minimise)
+        self.study = CellStudy(studies, cell, self.minimise)
         self.attempts: dict[str, Attempt] = {}
-        self.running: list[Attempt] = []
+        """By slot, all whose parameters are known."""
         self.best: Attempt | None = None
+        self.settled = 0
+        """How many trials have a result."""
         self.rejected: list[str] = []
-        self._ordinal = 0
-        self._enqueued = [slot for slot in self.study.entries if not slot.isdecimal()]
-        for slot, entry in self.study.entries.items():
-            beyond = slot.isdecimal() and int(slot) >= self.search.budget
-            if beyond and entry.state == TrialState.RUNNING:
-                self.study.abandon(entry)
+        self.inherited: list[Attempt] = []
+        self._own: list[Attempt] = []
+        self._enqueued: list[Attempt] = []
+        self._unstarted: deque[Attempt] = deque()
+        self._unrecorded: deque[Attempt] = deque()
+        self._shortlist: list[Params] | None = None
+        self.needs_shortlist = shortlisted is not None
+        self._check_rows = check_rows(cell)
+        self._lay_out(shortlisted or self.search.budget)
+        if self.search.kind == "tpe" and not shortlisted and self.search.keep_history is not False:
+            self._inherit(studies)
+        for slot, entry in list(self.study.entries.items()):
+            if slot.startswith("enqueued"):
+                self._enqueued.append(self._add(slot, entry.params, entry.notes.get("rivals")))
         self._take_waiting()
 
     @property
     def total(self) -> int:
-        return self.search.budget + len(self._enqueued)
-
-    @property
-    def settled(self) -> int:
-        """How many trials have a result."""
-        return len(self.attempts) - len(self.running)
+        return len(self.inherited) + len(self._shares) + len(self._enqueued)
 
     @property
     def finished(self) -> bool:
         return self.settled == self.total
 
+    @property
+    def unopened(self) -> list[Fraction]:
+        """The share of its steps of each trial whose parameters are not known yet."""
+        return self._shares[len(self._own) :]
+
+    def offer(self, shortlist: list[Params]) -> None:
+        self._shortlist, self.needs_shortlist = shortlist, False
+        self._lay_out(len(shortlist))
+
     def next_attempt(self) -> Attempt | None:
         """A trial that has to run and can start now. Those with stored results are passed over."""
-        while (attempt := self._open_next()) is not None:
-            if attempt.result is None:
-                self.running.append(attempt)
+        while True:
+            while not self.needs_shortlist and self.unopened and self._open_next():
+                pass
+            if self.finished:
+                self._take_waiting()  # Some may have been enqueued during the run.
+            if not self._unstarted:
+                return None
+            attempt = self._unstarted.popleft()
+            if attempt.result is not None:
+                continue
+            if result := self.results.read(attempt.key):  # Another cell or run may have made it.
+                self._settle(attempt, result)
+            else:
+                self._record(attempt)
                 return attempt
-        return None
 
     def record(self, key: str, result: TrialResult) -> None:
-        for attempt in [attempt for attempt in self.running if attempt.key == key]:
-            self.running.remove(attempt)
-            self._settle(attempt, result)
+        for attempt in self.attempts.values():
+            if attempt.key == key and attempt.result is None:
+                self._settle(attempt, result)
 
-    def _open_next(self) -> Attempt | None:
-        if self.finished:
-            self._take_waiting()  # Some may have been enqueued during the run.
-        if slot := next((slot for slot in self._enqueued if slot not in self.attempts), None):
-            return self._open(slot, self.study.entries[slot].params, [])
-        if self._ordinal >= self.search.budget:
+    def ranking(self) -> list[Params] | None:
+        """The settings that the search chose, from best to worst, once they have all ended."""
+        tried = [*self.inherited, *self._own]
+        if self.unopened or not all(attempt.result for attempt in tried):
             return None
-        needed = self.search.depends_on(self._ordinal)
-        slots = [*map(str, range(needed)), *self._enqueued] if needed else []
-        earlier = [self.attempts[slot] for slot in slots]
+        ranked = [attempt.params for attempt in self._ranked(tried)]
+        return [params for n, params in enumerate(ranked) if params not in ranked[:n]]
+
+    def _lay_out(self, settings: int) -> None:
+        steps = rungs(settings) if self.search.pruner == "halving" else [(settings, Fraction(1))]
+        self._shares = [share for count, share in steps for _ in range(count)]
+        for slot, entry in self.study.entries.items():
+            beyond = slot.isdecimal() and int(slot) >= len(self._shares)
+            if beyond and entry.state == TrialState.RUNNING:
+                self.study.fail(entry, "The budget was lowered before this trial finished.")
+
+    def _open_next(self) -> bool:
+        """Choose the next trial's parameters, if the results that it looks at are there."""
+        ordinal = len(self._own)
+        share, earlier = self._shares[ordinal], self._looks_at(ordinal)
         if any(attempt.result is None for attempt in earlier):
-            return None
-        complete = [attempt for attempt in earlier if attempt.score is not None]
-        ordinal, self._ordinal = self._ordinal, self._ordinal + 1
-        if known := self.study.entries.get(str(ordinal)):
-            return self._open(str(ordinal), known.params, complete)
-        return self._open(str(ordinal), self._propose(ordinal, earlier), complete)
+            return False
+        # Leaving enqueued trials out lets a later one change nothing that has run.
+        seen = [a for a in earlier if a not in self._enqueued]
+        basis = key_of([(a.key, a.result and a.result.dev_score) for a in seen])
+        known = self.study.entries.get(str(ordinal))
+        if known and known.notes.get("basis", basis) != basis:  # Format 1 has none.
+            known = None
+        if share > self._shares[0]:
+            params = self._ranked(earlier)[ordinal - self._shares.index(share)].params
+        elif self._shortlist is not None:
+            params = self._shortlist[ordinal]
+        elif known and self.search.kind != "grid":  # Another version of Optuna may draw another.
+            params = known.params
+        else:
+            params = self._propose(ordinal, earlier)
+        rivals = None
+        if self.search.pruner == "median":
+            complete = [a.result for a in earlier if a.result and a.score is not None]
+            curves = [list(result.checks.values()) for result in complete]
+            rivals = known.notes.get("rivals", curves) if known else curves
+        self._own.append(self._add(str(ordinal), params, rivals, basis, share))
+        return True
+
+    def _looks_at(self, ordinal: int) -> list[Attempt]:
+        if self.search.pruner == "halving":
+            below = [share for share in self._shares if share < self._shares[ordinal]]
+            return [a for a in self._own if below and a.share == below[-1]]
+        if self._shortlist is not None and not self.search.pruner:
+            return []
+        needed = self.search.depends_on(len(self.inherited) + ordinal)
+        own = self._own[: max(0, needed - len(self.inherited))]
+        return [*self.inherited, *own, *self._enqueued] if needed else []
 
     def _propose(self, ordinal: int, earlier: list[Attempt]) -> Params:
-        scores = [(a.entry.params, a.result and a.result.dev_score) for a in earlier]
+        scores = [(a.params, a.result and a.result.dev_score) for a in earlier]
         history = [(params, score) for params, score in scores if isinstance(score, float)]
-        return propose(self.search, self.cell.record.seed, ordinal, history, self.minimise)
+        place = len(self.inherited) + ordinal
+        return propose(self.search, self.cell.record.seed, place, history, self.minimise)
 
-    def _open(self, slot: str, params: Params, complete: list[Attempt]) -> Attempt:
-        entry = self.study.entries.get(slot)
-        rivals = None
-        if self.search.pruner:
-            curves = [list(a.result.checks.values()) for a in complete if a.result]
-            rivals = entry.rivals if entry else curves
+    def _ranked(self, attempts: list[Attempt]) -> list[Attempt]:
+        """Those that got further come first, then those that scored better, then the earlier."""
+
+        def order(attempt: Attempt) -> tuple[float, ...]:
+            result = attempt.result
+            if result is None or result.dev_score is None:
+                return (math.inf,)
+            reached = math.inf if result.state == "complete" else len(result.checks)
+            return -attempt.share, -reached, result.dev_score * (1 if self.minimise else -1)
+
+        return sorted(attempts, key=order)
+
+    def _trial(self, params: Params, rivals: list[list[float]] | None, share: Fraction) -> Trial:
         trial = self.cell.trial(params, rivals)
-        key = trial.key
-        result = self.store.read_record(result_file(key), TrialResult)
-        if result and result.state == "failed" and self.retry_failed:
-            result = None
-        if entry is None or not entry.fits(result):
-            entry = self.study.start(slot, params, rivals)
-        attempt = self.attempts[slot] = Attempt(entry, trial, key)
-        if result is not None:
+        if trial.settings is None or (share == 1 and rivals is None):
+            return trial
+        stop = math.ceil(share * trial.settings.total_steps(len(self.cell.train)))
+        changes = {"stop_at": stop if share < 1 else None, "check_rows": self._check_rows}
+        return trial.model_copy(update=changes)
+
+    def _add(
+        self,
+        slot: str,
+        params: Params,
+        rivals: list[list[float]] | None,
+        basis: str = "",
+        share: Fraction = Fraction(1),
+    ) -> Attempt:
+        attempt = Attempt(slot, params, self._trial(params, rivals, share), basis, share)
+        self.attempts[slot] = attempt
+        self._unrecorded.append(attempt)
+        if result := self.results.known(attempt.key):
             self._settle(attempt, result)
+        else:
+            self._unstarted.append(attempt)
         return attempt
 
+    def _record(self, attempt: Attempt) -> None:
+        """A trial enters Optuna when it starts, after all before it, which fixes its number."""
+        due = [attempt] if attempt.number >= 0 else []
+        while attempt not in due:
+            due.append(self._unrecorded.popleft())
+        for each in due:
+            stored = self.study.put(each.slot, each.params, each.trial, each.basis, each.result)
+            each.number = stored.number
+
     def _settle(self, attempt: Attempt, result: TrialResult) -> None:
-        attempt.result = result
-        if attempt.entry.state == TrialState.RUNNING:
-            self.study.finish(attempt.entry, result)
+        attempt.result, self.settled = result, self.settled + 1
+        self._record(attempt)
         if attempt.score is not None and self._beats_best(attempt, attempt.score):
             self.best = attempt
 
@@ -141,22 +249,35 @@ class CellSearch:
         if self.best is None or self.best.score is None:
             return True
         if score == self.best.score:
-            return attempt.entry.number < self.best.entry.number
+            return attempt.number < self.best.number
         return is_better(score, self.best.score, self.config)
 
+    def _inherit(self, studies: Studies) -> None:
+        """What is taken over is fixed when the search's first own trial starts."""
+        entries = self.study.entries
+        for slot in [slot for slot in entries if slot.startswith("inherited")]:
+            entry = entries[slot]
+            self.inherited.append(self._add(slot, entry.params, entry.notes.get("rivals")))
+        for params, rivals in () if "0" in entries else narrower_trials(studies, self.cell):
+            key = self._trial(params, rivals, Fraction(1)).key
+            if self.results.known(key) and all(params != a.params for a in self.inherited):
+                self.inherited.append(self._add(f"inherited-{len(self.inherited)}", params, rivals))
+
     def _take_waiting(self) -> None:
-        for number, given in self.study.waiting().items():
-            params = self._propose(number % self.search.budget, []) | given
+        for entry, given in self.study.waiting():
+            sampled = entry.number % self.search.budget
+            params = propose(self.search, self.cell.record.seed, sampled, [], self.minimise) | given
             try:
                 check_params(params, method_of(self.config))
                 self._check_length(params)
             except ValueError as error:
-                self.study.reject(number, str(error))
+                self.study.fail(entry, str(error))
                 self.rejected.append(
-                    f"Enqueued trial {number} of {self.cell.record.name} was not run: {error}"
+                    f"Enqueued trial {entry.number} of {self.cell.record.name} was not run: {error}"
                 )
             else:
-                self._enqueued.append(self.study.accept(number, params).slot)
+                self.study.entries[slot := f"enqueued-{entry.number}"] = entry
+                self._enqueued.append(self._add(slot, params, None))
 
     def _check_length(self, params: Params) -> None:
         settings = self.cell.trial(params).settings

@@ -4,21 +4,15 @@ Both are pure functions of the trials that came before. Each works on a scratch 
 so a driver that is killed and started again makes the same choices.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
 from optuna.trial import TrialState, create_trial
 
 from oodsweep.core.batches import seed_of
-from oodsweep.core.manifest import Range
-from oodsweep.sweeps.config.space import INTEGERS, Params, Search, ends_of
+from oodsweep.sweeps.config.space import Params, Search, ends_of, holds
+from oodsweep.sweeps.search.distributions import distributions_of
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -35,14 +29,14 @@ def propose(
         choices = [ends_of(dimension) for dimension in search.space.values()]
         point = np.unravel_index(ordinal, [len(values) for values in choices]) if choices else ()
         return {name: c[n] for name, c, n in zip(search.space, choices, point, strict=True)}
-    space = {name: _distribution(name, search.space[name]) for name in sorted(search.space)}
+    space = distributions_of(search.space)
     own_seed = seed_of(seed, ordinal) % 2**32
     sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(own_seed)
     if search.kind == "tpe" and history:
         sampler = optuna.samplers.TPESampler(seed=own_seed, n_startup_trials=0)
     study = optuna.create_study(direction=direction(minimise), sampler=sampler)
     for params, score in history:
-        if params.keys() == space.keys() and all(_holds(search.space[n], params[n]) for n in space):
+        if params.keys() == space.keys() and all(holds(search.space[n], params[n]) for n in space):
             study.add_trial(create_trial(params=params, distributions=space, value=score))
     chosen = study.ask(space).params
     return {name: chosen[name] for name in search.space}
@@ -61,30 +55,3 @@ def should_prune(scores: list[float], rivals: list[list[float]], minimise: bool)
     for check, score in enumerate(scores):
         trial.report(score, check)
     return trial.should_prune()
-
-
-def recorded_distribution(search: Search, name: str, value: Any) -> BaseDistribution:
-    """How the Optuna storage describes a parameter: as a range, which an enqueued value can widen.
-
-    Optuna would refuse a value that is not among a study's categorical choices.
-    """
-    dimension = search.space.get(name, [value])
-    ends = [*ends_of(dimension), value]
-    if name in INTEGERS:
-        return IntDistribution(int(min(ends)), int(max(ends)))
-    log = name == "learning_rate"  # Optuna wants one scale for a name, and only this is never 0.
-    return FloatDistribution(min(ends), max(ends), log=log)
-
-
-def _distribution(name: str, dimension: list[Any] | Range) -> BaseDistribution:
-    if not isinstance(dimension, Range):
-        return CategoricalDistribution(dimension)
-    if name in INTEGERS or dimension.integer:
-        return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.log)
-    return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
-
-
-def _holds(dimension: list[Any] | Range, value: Any) -> bool:
-    if isinstance(dimension, Range):
-        return dimension.low <= value <= dimension.high
-    return value in dimension

@@ -1,15 +1,15 @@
 """Search, selection and resuming, with the real driver, Optuna and a tiny model."""
 
-import optuna
 import pytest
 from pandas.testing import assert_frame_equal
 
-from oodsweep.core.manifest import Manifest, Range
+from oodsweep.core.manifest import Range
 from oodsweep.core.store import Store
 from oodsweep.sweeps import api
 from oodsweep.sweeps.cluster import worker
 from oodsweep.sweeps.config.space import Search
 from oodsweep.sweeps.search.sampler import propose, should_prune
+from support.searches import optuna_studies
 from support.studies import Inline, Killed, efficiency_study, table
 from support.texts import reviews, write_rows
 
@@ -28,11 +28,6 @@ def model(tiny):
 @pytest.fixture
 def study(model, tmp_path):
     return efficiency_study(tmp_path, model)
-
-
-def optuna_studies(out):
-    url = f"sqlite:///{out}/optuna.db"
-    return [optuna.load_study(study_name=c.name, storage=url) for c in Manifest.load(out).cells]
 
 
 def assert_same_tables(first, second):
@@ -163,15 +158,15 @@ def test_a_diverged_trial_never_wins_and_a_cell_without_a_good_one_fails(study, 
 def test_a_failed_trial_keeps_its_cause_until_retried(study, tmp_path, monkeypatch):
     out, run_trial = tmp_path / "out", worker.run_trial
 
-    def short_of_memory(job, *arguments):
+    def faulty(job, *arguments):
         if job.trial.settings.learning_rate == 3e-3:
-            raise MemoryError("no room for the batch")
+            raise RuntimeError("a bad batch")
         run_trial(job, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(worker, "run_trial", short_of_memory)
+        patch.setattr(worker, "run_trial", faulty)
         assert Inline().run(study, out).complete
-    assert set(api.status(out)["error"]) == {"MemoryError: no room for the batch"}
+    assert set(api.status(out)["error"]) == {"RuntimeError: a bad batch"}
     left, retried = Inline(), Inline()
     left.run(study, out)
     retried.run(study, out, retry_failed=True)
@@ -185,7 +180,7 @@ def test_lost_weights_are_announced_and_trained_again(study, tmp_path):
     before = table(out, "robustness")
     for file in out.glob("store/weights/*"):
         file.unlink()
-    assert set(api.plan(study, out).cells["next"]) == {"done"}
+    assert set(api.plan(study, out).cells["next"]) == {"retrain"}
     more = {"data.more": {"test": write_rows(tmp_path / "more.jsonl", reviews(10, 8))}}
     more["ood"] = ["gadgets", "more"]
     assert set(api.plan(study, out, overrides=more).cells["next"]) == {"retrain"}

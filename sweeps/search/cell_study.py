@@ -1,0 +1,168 @@
+"""A cell's Optuna study: the record of its trials, and the way in for enqueued ones."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from optuna.storages import RDBStorage
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from oodsweep.core.trials import Trial, TrialResult
+from oodsweep.sweeps.config.space import Params
+from oodsweep.sweeps.planning.cells import Cell
+from oodsweep.sweeps.search.distributions import distributions_of
+from oodsweep.sweeps.search.optuna_tables import (
+    overwrite_trial,
+    set_distributions,
+    set_study_attributes,
+)
+
+_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+_FACTS = {"id", "model", "method", "size", "seed", "shots"}
+
+
+class Studies:
+    """The Optuna storage. With `read_only`, searches go on as if their writes were made."""
+
+    def __init__(self, storage: RDBStorage | None, *, read_only: bool = False) -> None:
+        self._storage = storage
+        self.writer = None if read_only else storage
+        self.ids = {s.study_name: s._study_id for s in storage.get_all_studies()} if storage else {}
+
+    def trials(self, name: str, *states: TrialState) -> list[FrozenTrial]:
+        if self._storage is None or name not in self.ids:
+            return []
+        return self._storage.get_all_trials(self.ids[name], False, states or None)
+
+    def earlier_versions(self, name: str) -> list[str]:
+        """The studies of the same cell with other settings: their names differ in the hash."""
+        return [other for other in self._by_place[name.rpartition("/")[0]] if other != name]
+
+    def create(self, name: str, minimise: bool, notes: dict[str, Any]) -> None:
+        if self.writer is None:
+            return
+        if name not in self.ids:
+            direction = StudyDirection.MINIMIZE if minimise else StudyDirection.MAXIMIZE
+            self.ids[name] = self.writer.create_new_study([direction], name)
+        if not notes.items() <= self.writer.get_study_user_attrs(self.ids[name]).items():
+            set_study_attributes(self.writer, self.ids[name], notes)
+
+    @cached_property
+    def _by_place(self) -> dict[str, list[str]]:
+        places = defaultdict(list)
+        for name in self.ids:
+            places[name.rpartition("/")[0]].append(name)
+        return places
+
+
+@dataclass
+class StoredTrial:
+    number: int
+    params: Params
+    state: TrialState
+    notes: dict[str, Any]
+    """Its user attributes."""
+
+
+class CellStudy:
+    """Each trial has a slot: its ordinal in the search, `enqueued-<n>` or `inherited-<n>`.
+
+    A slot keeps its trial number, whatever comes to stand in it, so that numbers and ties do not
+    depend on a folder's past.
+    """
+
+    def __init__(self, studies: Studies, cell: Cell, minimise: bool) -> None:
+        self._studies, self._name, self._space = studies, cell.record.name, cell.record.space
+        self._facts = cell.record.model_dump(mode="json", include=_FACTS, exclude_none=True)
+        about = cell.record.model_dump(mode="json", include={"settings", "options", "dev_rows"})
+        metric = cell.config and cell.config.metric
+        studies.create(self._name, minimise, self._facts | about | {"metric": metric or "loss"})
+        trials = studies.trials(self._name)
+        self._count = len(trials)
+        self.entries = {
+            t.user_attrs["slot"]: StoredTrial(t.number, t.params, t.state, t.user_attrs)
+            for t in trials
+            if "slot" in t.user_attrs and t.state != TrialState.WAITING
+        }
+        self._tried = [trial.params for trial in trials]
+        self._described = distributions_of(self._space, self._tried)
+        # Format 1 recorded every parameter as a range.
+        if any(not t.distributions.items() <= self._described.items() for t in trials):
+            self._describe()
+        self._taken: set[int] = set()
+
+    def waiting(self) -> Iterator[tuple[StoredTrial, Params]]:
+        """Trials from `study.enqueue_trial`, each given once, with the parameters they name."""
+        for trial in self._studies.trials(self._name, TrialState.WAITING):
+            if trial.number not in self._taken:
+                self._taken.add(trial.number)
+                entry = StoredTrial(trial.number, {}, trial.state, {})
+                yield entry, trial.system_attrs.get("fixed_params", {})
+
+    def put(
+        self, slot: str, params: Params, trial: Trial, basis: str, result: TrialResult | None
+    ) -> StoredTrial:
+        """Make a slot hold this trial, as running or with its result, unless it does."""
+        notes = self._facts | {"slot": slot, "key": trial.key, "basis": basis}
+        optional: dict[str, Any] = {"rivals": trial.rivals, "stop_at": trial.stop_at}
+        optional |= {name: getattr(result, name, None) for name in ("error", "device", "started")}
+        entry = self.entries.get(slot)
+        old = entry.notes if entry else {}
+        notes |= {k: v for k, v in optional.items() if v is not None or old.get(k) is not None}
+        state = _STATES[result.state] if result else TrialState.RUNNING
+        if entry and entry.state == state and notes.items() <= old.items():
+            return entry
+        number = self._write(entry, self._frozen(params, state, notes, result))
+        self.entries[slot] = StoredTrial(number, params, state, notes)
+        return self.entries[slot]
+
+    def fail(self, entry: StoredTrial, reason: str) -> None:
+        """Close a trial that will not run."""
+        self._write(entry, self._frozen(entry.params, TrialState.FAIL, {"error": reason}, None))
+        entry.state, entry.notes = TrialState.FAIL, entry.notes | {"error": reason}
+
+    def _frozen(
+        self, params: Params, state: TrialState, notes: dict[str, Any], result: TrialResult | None
+    ) -> FrozenTrial:
+        self._tried.append(params)
+        if distributions_of(self._space, [params]) != self._described:
+            widened = distributions_of(self._space, self._tried)
+            if widened != self._described:
+                self._described = widened
+                self._describe()
+        score = result.dev_score if result else None
+        checks = dict(result.checks) if result else {}
+        if result and checks and score is not None:
+            checks[result.steps] = score
+        trial = create_trial(
+            state=state,
+            value=score,
+            params=params,
+            distributions={name: self._described[name] for name in params},
+            user_attrs=notes,
+            intermediate_values=checks,
+        )
+        if result:
+            trial.datetime_start = datetime.fromtimestamp(result.started)
+            trial.datetime_complete = datetime.fromtimestamp(result.started + result.seconds)
+        return trial
+
+    def _write(self, entry: StoredTrial | None, trial: FrozenTrial) -> int:
+        """Returns the trial's number."""
+        storage, study = self._studies.writer, self._studies.ids.get(self._name, -1)
+        if entry is not None:
+            if storage:
+                overwrite_trial(storage, study, entry.number, entry.state, trial)
+            return entry.number
+        if storage:
+            return storage.get_trial_number_from_id(storage.create_new_trial(study, trial))
+        self._count += 1
+        return self._count - 1
+
+    def _describe(self) -> None:
+        if storage := self._studies.writer:
+            set_distributions(storage, self._studies.ids[self._name], self._described)

@@ -1,0 +1,53 @@
+"""What TPE already knows after its space is widened."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from optuna.trial import FrozenTrial
+
+from oodsweep.core.manifest import Range
+from oodsweep.sweeps.config.space import Params, ends_of, holds
+from oodsweep.sweeps.planning.cells import Cell
+from oodsweep.sweeps.search.cell_study import Studies
+from oodsweep.sweeps.search.distributions import Space, dimension_of
+
+
+def narrower_trials(studies: Studies, cell: Cell) -> Iterator[tuple[Params, Any]]:
+    """The parameters and rivals of the cell's trials in spaces that lie strictly within its own.
+
+    A name that such a space lacks has the value at which it is fixed. The caller must find each
+    trial in the store, which shows that nothing else about it has changed.
+    """
+    assert cell.method is not None
+    space = cell.record.space
+    fixed = cell.method.model_dump(mode="json") | (dict(cell.settings) if cell.settings else {})
+    fixed = {name: fixed.get(name) for name in space}
+    for name in studies.earlier_versions(cell.record.name):
+        trials = [trial for trial in studies.trials(name) if _was_proposed(trial)]
+        if not trials:
+            continue
+        theirs = {n: [value] for n, value in fixed.items()} | _space_of(trials, space)
+        if theirs.keys() == space.keys() and _within(theirs, space) and not _within(space, theirs):
+            yield from ((fixed | t.params, t.user_attrs.get("rivals")) for t in trials)
+
+
+def _was_proposed(trial: FrozenTrial) -> bool:
+    slot = trial.user_attrs.get("slot", "enqueued")
+    return trial.state.is_finished() and not slot.startswith("enqueued")
+
+
+def _space_of(trials: list[FrozenTrial], ours: Space) -> dict[str, Any]:
+    space = {name: dimension_of(each) for name, each in trials[-1].distributions.items()}
+    for name, dimension in space.items():
+        # Format 1 recorded choices as ranges.
+        if isinstance(dimension, Range) and isinstance(ours.get(name), list):
+            space[name] = [trial.params[name] for trial in trials]
+    return space
+
+
+def _within(inner: Space, outer: Space) -> bool:
+    return all(
+        all(holds(outer[name], value) for value in ends_of(dimension))
+        and (isinstance(outer[name], Range) or not isinstance(dimension, Range))
+        for name, dimension in inner.items()
+    )

@@ -1,0 +1,20 @@
+"""The results of trials in the store."""
+
+from oodsweep.core.store import Store
+from oodsweep.core.trials import TrialResult, result_file
+
+
+class StoredResults:
+    """With `retry_failed`, a failed trial counts as not yet run."""
+
+    def __init__(self, store: Store, retry_failed: bool = False) -> None:
+        self.store, self._retry_failed = store, retry_failed
+        self._listed = set(store.sizes("trials"))
+
+    def known(self, key: str) -> TrialResult | None:
+        """A result that was there at the start. One listing spares a request for each trial."""
+        return self.read(key) if result_file(key) in self._listed else None
+
+    def read(self, key: str) -> TrialResult | None:
+        result = self.store.read_record(result_file(key), TrialResult)
+        return None if result and result.state == "failed" and self._retry_failed else result

@@ -1,0 +1,114 @@
+"""Transfer: the first seed's results shortlist the settings of other cells.
+
+At each size the first seed keeps half of the settings of the size before, and the other seeds run
+the better half of those. So a cell depends on no larger size and on no later seed.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oodsweep.core.manifest import Range
+from oodsweep.core.schema import key_of
+from oodsweep.sweeps.config.space import Params, ends_of
+from oodsweep.sweeps.planning.cells import Cell
+
+FEWEST_FOR_FIRST_SEED = 3
+"""The best two, and one on its way back."""
+FEWEST_FOR_OTHERS = 2
+
+Setting = tuple[Any, ...]
+"""The values of the parameters that vary."""
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """How a cell gets its settings."""
+
+    count: int
+    sources: tuple[int, ...]
+    """The places, in the study, of the cells whose rankings it needs, smallest first."""
+    from_same_size: bool
+
+    def choose(self, cell: Cell, rankings: Sequence[Sequence[Params]]) -> list[Params]:
+        """The cell's settings, likeliest first, given each source's from best to worst."""
+        space, names = cell.record.space, list(_varied(cell))
+        ranked = [[tuple(params[n] for n in names) for params in each] for each in rankings]
+        chosen = ranked[-1][: self.count] if self.from_same_size else survivors(ranked, self.count)
+        single = {name: ends_of(dimension)[0] for name, dimension in space.items()}
+        return [single | dict(zip(names, setting, strict=True)) for setting in chosen]
+
+
+def shortlists(cells: Sequence[Cell]) -> dict[int, Shortlist]:
+    """By the cell's place. One that is missing searches its whole space."""
+    curves: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for place, cell in sorted(enumerate(cells), key=lambda pair: pair[1].record.size):
+        if cell.search and cell.search.transfer:
+            series = cell.record.model_dump(include={"id", "model", "method", "options", "role"})
+            curves[key_of(series)][cell.record.seed].append(place)
+    found = {}
+    for seeds in curves.values():
+        first, *others = sorted(seeds.values(), key=min)
+        smaller: list[int] = []
+        count = 0
+        for level, place in enumerate(first):
+            search = cells[place].search
+            assert search is not None
+            if smaller and _varied(cells[place]) == _varied(cells[smaller[-1]]):
+                count = min(count, max(FEWEST_FOR_FIRST_SEED, math.ceil(count / 2)))
+            else:
+                smaller, count = [], search.budget
+            if count < search.budget:
+                found[place] = Shortlist(count, tuple(smaller), from_same_size=False)
+            smaller.append(place)
+            half = min(count, max(FEWEST_FOR_OTHERS, math.ceil(count / 2)))
+            for peer in (curve[level] for curve in others if level < len(curve)):
+                if half < search.budget and _varied(cells[peer]) == _varied(cells[place]):
+                    found[peer] = Shortlist(half, (place,), from_same_size=True)
+    return found
+
+
+def survivors(rankings: Sequence[Sequence[Setting]], count: int) -> list[Setting]:
+    """The best of the last ranking, with the last place kept as a way back.
+
+    It goes to the rising setting that is headed highest; failing that, to the dropped setting that
+    is nearest the leader and has waited longest; failing that, to the next best.
+    """
+    last = list(rankings[-1])
+    kept, rest = last[: count - 1], last[count - 1 :]
+    return kept + [*_rising(rankings, rest), *_dropped(rankings), *rest][:1]
+
+
+def _rising(rankings: Sequence[Sequence[Setting]], settings: list[Setting]) -> list[Setting]:
+    """Ranks are among the settings that ran at both of the last two sizes."""
+    if len(rankings) < 2:
+        return []
+    before = [setting for setting in rankings[-2] if setting in rankings[-1]]
+    now = [setting for setting in rankings[-1] if setting in before]
+    rising = [s for s in settings if s in now and now.index(s) < before.index(s)]
+    return sorted(rising, key=lambda setting: 2 * now.index(setting) - before.index(setting))
+
+
+def _dropped(rankings: Sequence[Sequence[Setting]]) -> list[Setting]:
+    last_run = {s: (n, rank) for n, each in enumerate(rankings) for rank, s in enumerate(each)}
+    axes = [set(values) for values in zip(*last_run, strict=True)]
+    leader = rankings[-1][0]
+
+    def distance(setting: Setting) -> int:
+        return sum(map(_steps_between, setting, leader, axes))
+
+    dropped = [setting for setting in last_run if setting not in rankings[-1]]
+    return sorted(dropped, key=lambda setting: (distance(setting), last_run[setting]))
+
+
+def _steps_between(one: Any, other: Any, values: set[Any]) -> int:
+    if any(isinstance(value, str) for value in values):
+        return int(one != other)
+    return sum(min(one, other) < value <= max(one, other) for value in values)
+
+
+def _varied(cell: Cell) -> dict[str, Any]:
+    space = cell.record.space
+    return {n: space[n] for n in sorted(space) if isinstance(d := space[n], Range) or len(d) > 1}
