@@ -15,6 +15,7 @@ from oodsweep.analysis.detection.results import DETECTOR, DetectionResults, desc
 from oodsweep.analysis.style import new_figure
 from oodsweep.core.calibration import Calibrated
 from oodsweep.core.calibration.conformal import conformal_threshold
+from oodsweep.core.columns import take
 from oodsweep.core.metrics.detection import auroc
 
 KEYS = ["id", "ood", "model", "detector", "size", "seed"]
@@ -74,17 +75,20 @@ def calibration_error(probability: np.ndarray, right: np.ndarray) -> float:
 
 
 def outcomes_of(results: DetectionResults, each: Calibrated) -> dict[str, Outcomes]:
-    """By OOD set. None for a detector that names no class."""
+    """By OOD set. Empty for a detector that names no class."""
     test, found = f"{each.id}/test", {}
     if (known := results.labels.predict(each, test)) is None:
         return {}
     truth = results.labels.truth(each, test)
     rows = pd.notna(truth)
-    inside = [x[rows] for x in (truth, *known.values(), each.scores(results.scorers, test))]
+    inside = take(known | {"truth": truth, "scores": each.scores(results.scorers, test)}, rows)
     for ood, split in results.ood_sets(each.id).items():
         if rows.any() and (unknown := results.labels.predict(each, split)):
-            outside = unknown["prediction"], each.scores(results.scorers, split)
-            found[ood] = Outcomes(*inside, *outside)
+            found[ood] = Outcomes(
+                unknown_prediction=unknown["prediction"],
+                unknown_scores=each.scores(results.scorers, split),
+                **inside,
+            )
     return found
 
 

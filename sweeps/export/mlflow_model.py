@@ -22,10 +22,11 @@ from oodsweep.core.export.record import RECORD_FILE, ExportRecord
 from oodsweep.core.manifest import CellRecord
 from oodsweep.core.schema import digest_of
 
-REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "fsspec")
-REQUIREMENTS += ("chardet", "regex")
-FOR_NETWORKS = ("torch", "transformers", "huggingface-hub", "safetensors", "sentencepiece")
-FOR_NETWORKS += ("tokenizers", "protobuf")
+REQUIREMENTS = ["mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "fsspec"]
+REQUIREMENTS += ["chardet", "regex"]
+FOR_NETWORKS = ["torch", "transformers", "huggingface-hub", "safetensors", "tokenizers"]
+FOR_NETWORKS += ["sentencepiece", "protobuf"]
+_ENVIRONMENTS = {"virtualenv": "python_env.yaml", "conda": "conda.yaml"}
 _TYPES = {"str": "string", "float64": "double", "boolean": "boolean"}
 _NAME = f"oodsweep_predict-{oodsweep.__version__}"
 
@@ -39,7 +40,7 @@ def write_mlflow_model(record: ExportRecord, folder: Path) -> None:
     python = platform.python_version()
     flavor = {"loader_module": pyfunc.__name__, "python_version": python}
     model = {
-        "flavors": {"python_function": flavor | {"env": {"virtualenv": "python_env.yaml"}}},
+        "flavors": {"python_function": flavor | {"env": _ENVIRONMENTS}},
         "signature": {"inputs": json.dumps(inputs), "outputs": json.dumps(outputs)},
         "mlflow_version": importlib.metadata.version("mlflow"),
     }
@@ -49,8 +50,14 @@ def write_mlflow_model(record: ExportRecord, folder: Path) -> None:
     # A local version, such as torch's +cpu, is on no public index.
     pins = [f"{name}=={importlib.metadata.version(name).partition('+')[0]}" for name in names]
     (folder / "MLmodel").write_text(yaml.safe_dump(model))
-    (folder / "python_env.yaml").write_text(yaml.safe_dump(environment))
-    (folder / "requirements.txt").write_text("\n".join([*pins, _write_wheel(folder), ""]))
+    pins.append(_write_wheel(folder))
+    conda = {
+        "channels": ["conda-forge"],
+        "dependencies": [f"python={python}", "pip", {"pip": pins}],
+    }
+    (folder / _ENVIRONMENTS["virtualenv"]).write_text(yaml.safe_dump(environment))
+    (folder / _ENVIRONMENTS["conda"]).write_text(yaml.safe_dump(conda))
+    (folder / "requirements.txt").write_text("".join(f"{pin}\n" for pin in pins))
 
 
 def register(run: Path, cell: CellRecord, export: Path, name: str, server: str | None) -> str:

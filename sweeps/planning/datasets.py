@@ -97,8 +97,9 @@ def load_datasets(study: Study) -> Datasets:
             _check_drawing(study, name)
         _check_leaks(datasets, name)
         if share:
-            datasets.draws[name] = Draws.of(name, datasets.splits, share, study.seeds)
-            datasets.splits |= datasets.draws[name].held_out(datasets.splits)
+            datasets.draws[name] = draws = Draws.of(name, datasets.splits, share, study.seeds)
+            datasets.notes += draws.notes(datasets.splits[f"{name}/test"])
+            datasets.splits |= draws.held_out(datasets.splits)
             datasets.pairings.append(held_out)
     return datasets
 

@@ -53,6 +53,13 @@ class Draws:
             return self.testing[seed]
         return self.choosing if role == "choice" else ()
 
+    def notes(self, test: Examples) -> list[str]:
+        drawn = (f"seed {seed} holds out {listed(x, 3)}" for seed, x in self.testing.items())
+        notes = [f"{self.id}: of {len(self.classes):,} classes, {'; '.join(drawn)}."]
+        if unseen := sorted(set(class_names(test)) - set(self.classes)):
+            notes.append(f"{self.id} test: train lacks {listed(unseen)}, so all seeds hold it out.")
+        return notes
+
     def held_out(self, splits: Mapping[str, Examples]) -> dict[str, Examples]:
         """The test rows that any seed holds out, and the rows that the choice is made with."""
         train, test = splits[f"{self.id}/train"], splits[f"{self.id}/test"]

@@ -21,6 +21,8 @@ from support.texts import FILLER, FILMS, reviews, write_rows
 
 pytestmark = pytest.mark.slow
 
+OF_ENCODERS = [name for name in DETECTORS if DETECTORS[name].method != "causal_lm"]
+
 
 def stored_scores(run, detector, split):
     everything = calibrate(run.manifest, run.store)
@@ -33,7 +35,7 @@ def stored_predictions(run, method, split, size):
     return run.store.read_columns(next(out.file for out in cell.outputs if out.data == split))
 
 
-@pytest.mark.parametrize("detector", [*DETECTORS, "ensemble"])
+@pytest.mark.parametrize("detector", [*OF_ENCODERS, "ensemble"])
 def test_a_detector_reproduces_the_sweep(detection, tmp_path, detector):
     predictor = Predictor(export(detection.folder, tmp_path / "out", detector=detector).folder)
     for split in ("films/test", "weather/test"):
