@@ -102,8 +102,8 @@ def _network(run: Run, cell: CellRecord, weights: str | None) -> ModelState:
         raise _outdated(run)
     if weights and not run.store.exists(weights):
         raise InputError(
-            f"The store no longer has the weights of {cell.title}. Run the study into a new "
-            "folder, and export from that."
+            f"The store no longer has the weights of {cell.title}. Run the study again, which "
+            "trains it anew, and then export."
         )
     model = cell.config["model"] | {"source": cell.checkpoint}
     config = ModelConfig.model_validate(cell.config | {"model": model})

@@ -69,6 +69,25 @@ def test_an_export_outlives_its_run_and_its_pretrained_model(tiny, tmp_path, fam
         assert str(tmp_path) not in file.read_text("utf-8")
 
 
+def test_a_swept_option_of_diffusion_reaches_the_tables_and_the_card(tiny, tmp_path):
+    detectors = [{"name": "diffusion", "draws": [1, 2], "label": "mine"}]
+    detectors += [{"name": "diffusion_maha", "score": ["ce", "mse+ce"]}, "diffusion"]
+    changes = {"diffusion": {"t": [100, 700], "lambda": [0.5, 1.0]}, "detectors": detectors}
+    study = detection_study(tmp_path, tiny(), analyses={"restoration": True}, **changes)
+    tables = Inline().run(study, tmp_path / "run").tables
+    mine = tables["detection"].query("detector == 'mine'")
+    assert sorted(zip(mine["t"], mine["draws"], strict=True)) == [
+        (100, 1),
+        (100, 2),
+        (700, 1),
+        (700, 2),
+    ]
+    assert mine["dev_auroc"][mine["selected"]].item() == mine["dev_auroc"].max()
+    assert len(tables["loss_by_t"]) == len(tables["auroc_by_t_and_lambda"]) == 4
+    card = Predictor(export(tmp_path / "run", tmp_path / "out", detector="mine").folder).record.card
+    assert card["settings"]["draws"] == mine["draws"][mine["selected"]].item()
+
+
 def test_diffusion_keeps_the_pretrained_scale(detection, tiny, tmp_path):
     export(detection.folder, tmp_path, detector="diffusion")
     method = Predictor(tmp_path).networks[0].engine.network
