@@ -187,7 +187,7 @@ def ui(
         if browser:
             webbrowser.open(url)
 
-    serve(folder, port, ready)
+    serve(folder, port, ready, lambda text: warn([text]))
 
 
 def _counting(frames: Iterable["pd.DataFrame"], counts: Counter[str]) -> Iterator["pd.DataFrame"]:
