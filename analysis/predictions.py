@@ -32,35 +32,33 @@ def predictions(folder: str | Path, **where: Any) -> pd.DataFrame:
         if column not in (columns := list(sources[0][0])):
             raise InputError(f"Predictions cannot be chosen by '{column}', only by {columns}.")
         wanted = list(given) if pd.api.types.is_list_like(given) else [given]
-        present = list(dict.fromkeys(names[column] for names, *_ in sources))
+        present = list(dict.fromkeys(names[column] for names, _ in sources))
         if missing := [value for value in wanted if value not in present]:
             hint = suggest(str(missing[0]), list(map(str, present)))
             raise InputError(f"No prediction has the {column} {missing[0]!r}. {hint}")
         sources = [source for source in sources if source[0][column] in wanted]
         if not sources:
             raise InputError(f"No {column} is given.")
-    frames = [
-        pd.DataFrame(names | _texts(run.examples(split)) | outputs())
-        for names, split, outputs in sources
-    ]
+    frames = [pd.DataFrame(names | columns()) for names, columns in sources]
     return pd.concat(frames, ignore_index=True)
 
 
-_Source = tuple[dict[str, Any], str, Callable[[], dict[str, Any]]]
-"""The columns that name a model and a set, the set's split, and what reads the outputs."""
+_Source = tuple[dict[str, Any], Callable[[], dict[str, Any]]]
+"""The columns that name a model and a set, and what reads the others."""
 
 
 def _models(run: Run) -> Iterator[_Source]:
     def outputs(*arguments: Any) -> dict[str, Any]:
         found = stored_predictions(run, *arguments)
-        return _answers(found) if run.manifest.task == "qa" else _classes(found)
+        judged = _answers(found) if run.manifest.task == "qa" else _classes(found)
+        return _texts(found.examples) | judged
 
     for cell in in_order(run.done):
         sets: list[tuple[str, str, dict[str, str]]] = [(cell.id, f"{cell.id}/test", {})]
         sets += [(p.ood, p.data, p.collapse) for p in pairings_of(run, cell)]
         for name, split, collapse in sets:
             names = {column: getattr(cell, column) for column in CELL_COLUMNS} | {"set": name}
-            yield names, split, partial(outputs, cell, split, collapse)
+            yield names, partial(outputs, cell, split, collapse)
 
 
 def _classes(found: Predictions) -> dict[str, Any]:
@@ -92,13 +90,20 @@ def _detectors(run: Run) -> Iterator[_Source]:
 
     def outputs(detector: Any, split: str) -> dict[str, Any]:
         scores = detector.scores(results.scorers, split)
+        columns = _texts(results.examples(detector, split))
+        if (named := results.labels.predict(detector, split)) is not None:
+            columns |= {name: named[name] for name in ("prediction", "probability")}
         is_ood = split != f"{detector.id}/test"
-        return {"is_ood": is_ood, "score": scores, "rejected": scores > detector.threshold}
+        return columns | {
+            "is_ood": is_ood,
+            "score": scores,
+            "rejected": scores > detector.threshold,
+        }
 
     for each in results.selected:
         for name, split in ({each.id: f"{each.id}/test"} | results.ood_sets(each.id)).items():
             names = {column: getattr(each, column) for column in (*DETECTOR, "seed")}
-            yield names | {"set": name}, split, partial(outputs, each, split)
+            yield names | {"set": name}, partial(outputs, each, split)
 
 
 def _texts(examples: Examples) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class Replicator:
             blocks = [sorted(set(range(len(examples))).difference(block)) for block in blocks]
         self._parts = [(rows, examples.take(rows)) for rows in blocks]
         # Sylvester's Hadamard matrix, without its constant column.
-        signs = np.ones((1, 1))
+        signs: np.ndarray = np.ones((1, 1))
         while len(signs) < REPLICATES:
             signs = np.kron([[1, 1], [1, -1]], signs)
         self._signs = signs[:, 1 : len(blocks) + 1]

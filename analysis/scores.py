@@ -15,8 +15,6 @@ from oodsweep.core.errors import OodsweepError
 from oodsweep.core.manifest import CellRecord, Manifest, PairingRecord
 from oodsweep.core.metrics import METRICS, Predictions, all_metrics
 
-METRIC_NAMES = {name: metric.title for name, metric in METRICS.items()}
-
 _MOST_LABELS = 10
 """A group is broken down by label only where the table stays readable."""
 

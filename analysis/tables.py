@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from oodsweep.analysis.detection.frames import beta_text
+from oodsweep.analysis.detection.frames import in_a_cell
 from oodsweep.analysis.hardware import mixed
 from oodsweep.analysis.intervals import clopper_pearson
 from oodsweep.analysis.run import Run
@@ -22,7 +22,6 @@ from oodsweep.analysis.scores import (
 from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import CellRecord, TrialRecord
 from oodsweep.core.metrics import METRICS
-from oodsweep.core.options import value_text
 
 CELL_COLUMNS = ["id", "model", "method", "series", "size", "seed"]
 
@@ -142,7 +141,7 @@ def _trial_frame(run: Run, trials: list[tuple[CellRecord, TrialRecord]]) -> pd.D
         _describe(cell)
         | {"role": cell.role}
         | {fact: getattr(trial, fact) for fact in facts}
-        | {name: _option(name, value) for name, value in cell.options.items()}
+        | {name: in_a_cell(value) for name, value in cell.options.items()}
         | _trial_row(cell, trial, names)
         for cell, trial in trials
     ]
@@ -152,12 +151,6 @@ def _trial_frame(run: Run, trials: list[tuple[CellRecord, TrialRecord]]) -> pd.D
     swept = {name for cell in run.manifest.cells for name in cell.options}
     options = sorted(swept - {*CELL_COLUMNS, *diffusion, *outcome, *names})
     return _frame(rows, [*CELL_COLUMNS, *diffusion, *outcome, *names, *options, *role, *facts])
-
-
-def _option(name: str, value: Any) -> Any:
-    if name == "beta":
-        return beta_text(tuple(value))
-    return value_text(value) if isinstance(value, list | dict) else value
 
 
 def _trial_row(cell: CellRecord, trial: TrialRecord, names: list[str]) -> dict[str, Any]:

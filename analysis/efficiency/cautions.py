@@ -38,7 +38,7 @@ def _at_chance(pool: Pool, statistics: Statistics) -> Iterator[Doubt]:
     if len(poor):
         levels = listed(f"{pool.chance[id].level:.1f} on {id}" for id in poor["id"])
         where = places(zip(poor["id"], poor["series"], poor["size"], strict=True))
-        left_out = " They are left out of every line and estimate." * bool(len(pool.settings))
+        left_out = " Lines and effective robustness leave them out." * bool(len(pool.settings))
         yield Doubt(
             "some models are at chance",
             f"{len(poor):,} of {counted(len(cells), 'model')} {'is' if len(poor) == 1 else 'are'} "

@@ -31,6 +31,8 @@ class ScoreCurve:
     measured: int
     """How many of the sizes were measured. The rest are extrapolated."""
     seeds: int
+    last_score: float
+    """The mean at the largest measured size, before any dip is levelled."""
 
     @property
     def largest(self) -> int:
@@ -63,8 +65,10 @@ def score_curve(seeds: Seeds, floor: float) -> ScoreCurve:
     mean, margin = mean_and_margin(values)
     if not np.isnan(margin).all():
         margin = np.nan_to_num(margin)
-    mean, measured = isotonic(mean[None])[0], len(sizes)
-    low, high = isotonic(np.array([mean - margin, mean + margin]))
+    mean, measured, last = isotonic(mean[None])[0], len(sizes), float(mean[-1])
+    # More labels are taken to do no harm, so a narrow interval also bounds its neighbours.
+    low = np.maximum.accumulate(mean - margin)
+    high = np.minimum.accumulate((mean + margin)[::-1])[::-1]
     fitted = np.flatnonzero(mean > floor)[-_FITTED_SIZES:]
     if len(fitted) >= 3:
         doublings = np.linspace(0, math.log2(HORIZON), 33)[1:]
@@ -73,11 +77,11 @@ def score_curve(seeds: Seeds, floor: float) -> ScoreCurve:
         miss = _MISS_BY_GAIN * gain + _MISS_BY_DOUBLING * doublings
         wide = np.hypot(mean_and_margin(values[..., -1:] + gains)[1], miss)
         sizes = np.append(sizes, sizes[-1] * 2**doublings)
-        # More labels are taken to do no harm, so the band's edges do not fall.
         low = np.maximum.accumulate(np.append(low, mean[-1] + gain - wide))
         high = np.maximum.accumulate(np.append(high, mean[-1] + gain + wide))
         mean = np.append(mean, mean[-1] + gain)
-    return ScoreCurve(sizes, mean, low.clip(0, 100), high.clip(0, 100), measured, len(values))
+    low, high = low.clip(0, 100), high.clip(0, 100)
+    return ScoreCurve(sizes, mean, low, high, measured, len(values), last)
 
 
 def _gains(sizes: np.ndarray, values: np.ndarray, doublings: np.ndarray) -> np.ndarray:

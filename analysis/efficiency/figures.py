@@ -92,6 +92,7 @@ def learning_figure(pool: Pool, id: str, needs: list[Need]) -> Figure:
         axes.axhline(pool.target, **DIAGONAL)
     if models["size"].any():
         axes.set_xscale("log")
+        axes.tick_params(axis="x", which="both", length=3, pad=3.5)
     else:
         axes.set_xticks([])
     margin = max(0.1 * (max(shown) - min(shown)), 1)

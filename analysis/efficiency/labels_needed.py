@@ -67,7 +67,7 @@ def _need(id: str, series: str, curve: ScoreCurve, target: float) -> Need:
         note = NO_FIT
     else:
         note = UNLIKELY if curve.high[-1] < target else NOT_IN_SIGHT
-    return Need(id, series, size, low, high, note, curve, float(curve.mean[curve.measured - 1]))
+    return Need(id, series, size, low, high, note, curve, curve.last_score)
 
 
 def labels_table(pool: Pool, needs: list[Need]) -> pd.DataFrame:

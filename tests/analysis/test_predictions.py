@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 
@@ -8,6 +7,7 @@ from oodsweep.analysis.tables import robustness_table
 from oodsweep.core.columns import ragged
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
+from support import detection_runs
 from support.efficiency_runs import RunBuilder, planted_run
 
 
@@ -61,3 +61,16 @@ def test_models_are_chosen_by_name_and_a_wrong_name_is_refused(tmp_path):
         predictions(folder, series="beter")
     with pytest.raises(InputError, match="cannot be chosen by 'detector'"):
         predictions(folder, detector="knn")
+
+
+def test_a_detector_rejects_the_texts_above_its_threshold(tmp_path):
+    splits = {"a/dev": 20, "a/test": ["in", "odd"], "b/test": ["near", "far"]}
+    builder = detection_runs.RunBuilder(tmp_path, splits)
+    builder.cell({"length": {"a/dev": range(20), "a/test": [3, 25], "b/test": [9, 40]}})
+    frame = predictions(builder.save().folder, detector="length")
+    assert frame[["set", "text", "is_ood", "score", "rejected"]].to_numpy().tolist() == [
+        ["a", "in", False, 3, False],
+        ["a", "odd", False, 25, True],
+        ["b", "near", True, 9, False],
+        ["b", "far", True, 40, True],
+    ]

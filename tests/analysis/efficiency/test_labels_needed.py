@@ -75,6 +75,7 @@ def test_the_answer_leads_the_report_with_shots_and_dev_labels(tmp_path):
         ([60, 70, 78], 80, "This is extrapolated from 78.0 with 1,000 labels.", True, True),
         ([70, 78, 79], 90, "More labels are unlikely to bring bert to 90", False, True),
         ([60, 70, 78], 87, "not expected to reach 87 accuracy on sst2, though it may", False, True),
+        ([70, 60], 80, "it scores 60.0 with 100 labels", False, False),
         ([60, 70], 80, "a curve needs three sizes above chance", False, False),
     ],
 )
