@@ -22,6 +22,6 @@ def mixture_warnings(cells: Iterable[CellRecord]) -> list[str]:
         shares = (f"{name} in {counted(count, 'trial')}" for name, count in sorted(counts.items()))
         parts.append(f"{_FACTS[fact]} ({listed(shares)})")
     return [
-        f"The tables mix {listed(parts)}. Rounding differs between these, which can move a score "
-        "as much as another seed does. `trials.csv` names each trial's."
+        f"The tables mix {listed(parts)}. These round differently, so a small difference between "
+        "scores may come from them. `trials.csv` names each trial's."
     ] * bool(parts)

@@ -102,7 +102,7 @@ def _few_seeds(cells: pd.DataFrame) -> Iterator[Doubt]:
             f"at {'every size' if len(few) == len(seeds) else 'some sizes'}. One seed gives no "
             "interval and two give a very wide one, while small training sets often vary more "
             "between seeds than between methods.",
-            "Add to `seeds`.",
+            "Give at least three `seeds`.",
         )
 
 

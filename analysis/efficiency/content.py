@@ -19,6 +19,7 @@ from oodsweep.analysis.efficiency.summary import efficiency_summary
 from oodsweep.analysis.efficiency.tracks import without_replicates
 from oodsweep.analysis.efficiency.winners import best_per_series, printable, winners_section
 from oodsweep.analysis.hardware import mixture_warnings
+from oodsweep.analysis.search.sharing import disclosures
 
 
 def efficiency_content(pool: Pool) -> Content:
@@ -26,7 +27,7 @@ def efficiency_content(pool: Pool) -> Content:
         return Content(sections=[Section("Scores", items=[_robustness(pool)])])
     statistics = compare_series(pool)
     doubts = efficiency_doubts(pool, statistics)
-    sharing: list[str] = []
+    sharing = list(dict.fromkeys(s for run in pool.runs for s in disclosures(run.manifest)))
     sections = [
         _learning(pool, statistics),
         _curves(pool),

@@ -3,6 +3,7 @@ import dataclasses
 import pytest
 
 from oodsweep.analysis.efficiency.cautions import efficiency_doubts
+from oodsweep.analysis.efficiency.content import efficiency_content
 from oodsweep.analysis.efficiency.findings import efficiency_findings
 from oodsweep.analysis.efficiency.means import seed_means
 from oodsweep.analysis.efficiency.pool import pool_runs
@@ -19,6 +20,7 @@ from support.efficiency_runs import (
     balanced,
     planted_run,
     predictions_scoring,
+    tables_of,
 )
 
 
@@ -139,3 +141,25 @@ def test_a_baseline_that_bends_draws_a_warning(builder):
             builder.cell(series, size, 0, scoring(inside) | shifted)
     # The slope is 1 and the intercept -0.147, so at 70 the line gives 66.8.
     assert "The line of base fits badly: its own models miss it by 6.8" in told(builder)[1]
+
+
+def test_what_transfer_shared_is_said_beside_the_intervals(tmp_path):
+    builder = planted_run(tmp_path, sizes=[32, 512], seeds=[0, 1], rows=100)
+    first = builder.cells[0]
+    builder.cells[2] = builder.cells[2].model_copy(update={"shortlisted_by": first.name})
+    content = efficiency_content(pool_runs([Run(builder.save())]))
+    texts = {section.title: section.text for section in content.sections}
+    for text in (" ".join(content.summary.certainty), texts["Comparisons"], texts["Scores"]):
+        assert "The seeds share that shortlist" in text
+
+
+def test_hans_is_told_by_label_and_heuristic(builder):
+    labels, groups = ["pos", "neg"] * 4, ["overlap"] * 4 + ["subsequence"] * 4
+    builder.pair("sst2", "hans", Examples(text=list("abcdefgh"), label=labels, group=groups))
+    builder.cell("bert", 32, 0, scoring(80) | {"hans/test": ["pos"] * 7 + ["neg"]})
+    content = efficiency_content(pool_runs([Run(builder.save())]))
+    assert content.findings[1].endswith(
+        "on neg rows, 0.0 for overlap and 50.0 for subsequence; "
+        "on pos rows, 100.0 for overlap and 100.0 for subsequence."
+    )
+    assert list(tables_of(content)["group_label_means"]["score"]) == [0, 100, 50, 100]
