@@ -102,6 +102,3 @@ def _preference(column: str, value: Any) -> tuple[Any, ...]:
     if column == "beta":
         return preference("beta", beta_ends(value))
     return preference(column, value.item() if isinstance(value, np.generic) else value)
-
-
-beta_text = in_a_cell
