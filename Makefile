@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 STUDY ?= benchmarks/finetune.yaml
 
-.PHONY: install quickstart test test-fast lint check-install bench
+.PHONY: install quickstart test test-fast test-gpu lint check-install bench
 
 install: $(VENV)/installed
 
@@ -30,6 +30,10 @@ test: install
 
 test-fast: install
 	$(PYTEST) -m 'not slow'
+
+test-gpu: install
+	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no GPU." or 0)'
+	$(BIN)/pytest -m gpu
 
 lint: install
 	$(BIN)/ruff check .
