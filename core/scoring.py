@@ -12,9 +12,9 @@ from oodsweep.core.errors import OodsweepError
 from oodsweep.core.measurements import Pass, Scoring
 from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine
+from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.inference import fit, infer
 from oodsweep.core.training.inputs import load_inputs
-from oodsweep.core.training.weights import build, load_weights
 
 
 def run_passes(
@@ -22,21 +22,25 @@ def run_passes(
     store: Store,
     device: torch.device,
     on_progress: Callable[[float], None] = lambda share: None,
+    options: EngineSettings | None = None,
+    kind: type[Engine] = Engine,
 ) -> None:
-    """Run the passes that the store lacks, loading each network once."""
+    """Run the passes that the store lacks, loading each network once. Ranks all call this."""
     network = engine = None
     for done, wanted in enumerate(sorted(passes, key=lambda each: each.network.weights or ""), 1):
-        if store.exists(wanted.file):
+        if not kind.any_rank(not store.exists(wanted.file)):
             continue
         if engine is None or wanted.network != network:
             network, engine = wanted.network, None  # Free the old one first.
-            engine = Engine(build(network.config), device)
+            engine = kind.of(network.config, device, options)
             if network.weights:
-                load_weights(engine.network, store, network.weights)
+                engine.load_weights(store, network.weights)
             if network.examples:
                 fit(engine, *load_inputs(store, network.config, network.examples), store)
         inputs = load_inputs(store, wanted.network.config, wanted.data)
-        store.write_columns(wanted.file, infer(engine, wanted.spec, *inputs, store=store))
+        outputs = infer(engine, wanted.spec, *inputs, store=store)
+        if engine.rank == 0:
+            store.write_columns(wanted.file, outputs)
         on_progress(done / len(passes))
 
 

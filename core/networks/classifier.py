@@ -32,7 +32,8 @@ class Classifier(Network):
         return super().encode(config, examples) | {"target": targets(config, examples)}
 
     def stored_weights(self) -> dict[str, torch.nn.Parameter]:
-        return {name: w for name, w in super().stored_weights().items() if w.requires_grad}
+        frozen = {id(weight) for weight in self.parameters() if not weight.requires_grad}
+        return {name: w for name, w in super().stored_weights().items() if id(w) not in frozen}
 
     @torch.no_grad()
     def load_stored(self, weights: dict[str, torch.Tensor]) -> None:
@@ -40,6 +41,8 @@ class Classifier(Network):
         if (share := getattr(self.options, "wise_ft", None)) is not None:
             weights = {
                 name: weights.get(FITTED + name, start).cpu().lerp(weights[name], share)
+                if start.is_floating_point()
+                else weights[name]
                 for name, start in self.stored_weights().items()
             }
         super().load_stored(weights)

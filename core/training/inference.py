@@ -13,6 +13,7 @@ from oodsweep.core.networks.base import Run
 from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.loop import DivergedError
+from oodsweep.core.training.screening import can_screen, screened
 
 TOKEN_BUDGET = {"cpu": 2048, "cuda": 16384}
 
@@ -44,6 +45,13 @@ def dev_score(
     """The config's metric in percent, or without one the mean loss."""
     metric = engine.network.config.metric
     spec = OutputSpec(name="loss" if metric is None else "prediction")
+
+    def predict(some: np.ndarray) -> Columns:
+        return infer(engine, spec, examples.take(some.tolist()), take(rows, some))
+
+    if metric is not None and can_screen(engine, len(examples)):
+        predictions = screened(predict, len(examples), engine.device.type)
+        return task_scores(list(predictions), examples)[metric]
     outputs = infer(engine, spec, examples, rows, store=store)
     if metric is None:
         return float(outputs["loss"].sum(dtype=np.float64) / outputs["units"].sum())
@@ -57,7 +65,7 @@ def _runner(engine: Engine, budget: int | None, store: Store | None) -> Run:
         return _run(engine, OutputSpec(name="features"), rows, tokens)["features"]
 
     def run(spec: OutputSpec, rows: Columns) -> Columns:
-        if store and key:
+        if store and key and engine.ranks == 1:  # Ranks must all compute the same rows.
             rows = rows | {"features": feature_cache(store.location, key).features(rows, compute)}
         return _run(engine, spec, rows, tokens)
 

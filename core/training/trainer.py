@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -20,7 +20,7 @@ from oodsweep.core.training.inference import dev_score, fit
 from oodsweep.core.training.inputs import load_inputs
 from oodsweep.core.training.loop import DivergedError, train
 from oodsweep.core.training.settings import BEST_CHECKS
-from oodsweep.core.training.weights import save_weights
+from oodsweep.core.training.weights import Snapshot
 from oodsweep.core.trials import (
     Snapshots,
     Trial,
@@ -46,17 +46,19 @@ class Trainer:
         self.dev = load_inputs(store, trial.config, trial.dev)
         self.journal, self.total, self.started = Journal(), 0, time.time()
         self.fitted: dict[str, torch.Tensor] = {}
-        self.unsaved_best: dict[str, torch.Tensor] | None = None
+        self.unsaved_best: Snapshot | None = None
 
     def run(
         self,
         *,
         beat: float | None = None,
+        peers: Sequence[str] = (),
         record: bool = True,
         should_prune: Callable[[list[float]], bool] | None = None,
         on_progress: Callable[[float], None] = lambda share: None,
     ) -> TrialResult:
-        """The last weights are not written if the dev score is worse than `beat`."""
+        """The last weights are not written if the dev score is worse than `beat`, or than that
+        of one of the `peers`, which are the keys of trials that may have ended meanwhile."""
         try:
             self._fit()
             pruned = self.trial.settings is not None and self._train(should_prune, on_progress)
@@ -66,11 +68,11 @@ class Trainer:
                 self.store.delete(file)
             self.checkpoints.discard()
             raise
-        beaten = pruned or (beat is not None and is_better(beat, score, self.trial.config))
+        beaten = self.engine.any_rank(pruned or self._is_beaten(score, beat, peers))
         if method_of(self.trial.config).trains and not beaten:
             self._save_best()
             if self.total in self.keep or not (self.keep or self.journal.best):
-                self._snapshot(self.total, self.engine.weights())
+                self._store(self.total, self.engine.snapshot(self.fitted))
         result = TrialResult(
             state="pruned" if pruned else "complete",
             dev_score=score,
@@ -94,12 +96,11 @@ class Trainer:
         return result
 
     def _fit(self) -> None:
-        """Runs on a plain engine, as a sharded one divides the weights only when it starts."""
         network = self.engine.network
         if self.trial.train is None or type(network).fit is Network.fit:
             return
         inputs = load_inputs(self.store, self.trial.config, self.trial.train)
-        fit(Engine(network, self.engine.device), *inputs, self.store)
+        fit(self.engine, *inputs, self.store)
         if self.trial.settings is not None:
             self.fitted = {
                 FITTED + name: weight.detach().to("cpu", copy=True)
@@ -141,7 +142,7 @@ class Trainer:
             if settings.keep_best and step in best_steps:
                 self._note_best(step)
             if step in self.keep and step < total:
-                self._snapshot(step, self.engine.weights())
+                self._store(step, self.engine.snapshot(self.fitted))
             if step < total and self.checkpoints.is_due():
                 self._save_best()
                 self.checkpoints.save(self.journal)
@@ -156,6 +157,15 @@ class Trainer:
             return self.total, self.journal.checks[self.journal.step]
         return self.journal.best or (self.total, self._dev_score())
 
+    def _is_beaten(self, score: float, beat: float | None, peers: Sequence[str]) -> bool:
+        def scores() -> Iterator[float | None]:
+            yield beat
+            for key in peers if method_of(self.trial.config).trains else ():
+                result = self.store.read_record(result_file(key), TrialResult)
+                yield result.dev_score if result and result.state == "complete" else None
+
+        return any(s is not None and is_better(s, score, self.trial.config) for s in scores())
+
     def _dev_score(self) -> float:
         return dev_score(self.engine, *self.dev, self.store)
 
@@ -168,28 +178,26 @@ class Trainer:
         return dev_score(self.engine, *inputs, self.store)
 
     def _note_best(self, step: int) -> None:
-        """A tie goes to the later step. Weights wait in memory, since most are soon beaten."""
+        """A tie goes to the later step. Weights wait on local disk, since most are soon beaten."""
         score, best = self._dev_score(), self.journal.best
         if not self.engine.any_rank(bool(best and is_better(best[1], score, self.trial.config))):
             self.journal = self.journal.model_copy(update={"best": (step, score)})
-            self.unsaved_best = {name: w.clone() for name, w in self.engine.weights().items()}
+            self.unsaved_best = self.engine.snapshot(self.fitted)
 
     def _save_best(self) -> None:
         if self.journal.best and self.unsaved_best is not None:
-            self._snapshot(self.journal.best[0], self.unsaved_best)
+            self._store(self.journal.best[0], self.unsaved_best)
             self.unsaved_best = None
 
-    def _snapshot(self, step: int, weights: dict[str, torch.Tensor]) -> None:
+    def _store(self, step: int, snapshot: Snapshot) -> None:
         if self.engine.rank == 0:
-            file = save_weights(self.store, self.trial.key, weights | self.fitted)
-            self.journal.files[step] = file
+            self.journal.files[step] = snapshot.move_to(self.store, self.trial.key)
 
     def _hardware(self) -> dict[str, Any]:
         device, options = self.engine.device, self.engine.options
         precision = self.engine.precision if self.trial.settings else torch.float32
-        sharded = f"{options.workers} ranks, ZeRO {options.zero_stage}"
         return {
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
             "precision": {torch.bfloat16: "bf16", torch.float16: "fp16"}.get(precision, "fp32"),
-            "layout": sharded if options.type == "deepspeed" else "plain",
+            "layout": options.layout,
         }

@@ -11,7 +11,6 @@ from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.inference import infer
 from oodsweep.core.training.loop import train
 from oodsweep.core.training.settings import TrainSettings
-from oodsweep.core.training.weights import build
 
 CLASSES = ("negative", "positive")
 SENTIMENT = {
@@ -49,7 +48,7 @@ def config_for(method, folder, max_length=32, seed=0, **options):
 
 def engine_for(config, kind=Engine, **options):
     network_class(config).check(config)
-    return kind(build(config), torch.device("cpu"), EngineSettings(**options))
+    return kind.of(config, torch.device("cpu"), EngineSettings(**options))
 
 
 def encoded(engine, examples):

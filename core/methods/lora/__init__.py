@@ -15,6 +15,7 @@ class Lora(Interpolated):
     gives = Finetune.gives
     train = {"learning_rate": 5e-4, "warmup": 0.06}
     needs_labels = True
+    trained_share = 0.02
 
     rank: int = Field(8, ge=1, description="Of each adapter.")
     alpha: float = Field(16.0, gt=0, description="An adapter's output is scaled by alpha / rank.")
