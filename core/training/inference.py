@@ -49,7 +49,8 @@ def dev_score(
     def predict(some: np.ndarray) -> Columns:
         return infer(engine, spec, examples.take(some.tolist()), take(rows, some))
 
-    if metric is not None and can_screen(engine, len(examples)):
+    is_shared = engine.network.features_key() is not None
+    if metric is not None and not is_shared and can_screen(engine, len(examples)):
         predictions = screened(predict, len(examples), engine.device.type)
         return task_scores(list(predictions), examples)[metric]
     outputs = infer(engine, spec, examples, rows, store=store)

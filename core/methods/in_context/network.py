@@ -75,7 +75,8 @@ class InContextNetwork(PromptNetwork):
         assert self.prefix, "`fit` gives it its examples."
         if self._cache is None:
             prefix = batch.send([self.prefix])
-            self._cache = self.model.base_model(prefix, use_cache=True).get("cache")
+            with torch.autocast(prefix.device.type, enabled=False):  # Later passes reuse it.
+                self._cache = self.model.base_model(prefix, use_cache=True).get("cache")
             if self._cache is None:
                 raise InputError(f"'{self.config.model.source}' keeps no keys and values to share.")
         length = len(self.prefix) + batch.ids.shape[1]

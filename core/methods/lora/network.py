@@ -22,14 +22,14 @@ ADAPTER_FOLDER = "adapter"
 
 def target_layers(model: Any, wanted: str, source: str) -> dict[str, torch.nn.Module]:
     """The layers of a base model that get adapters. A pooler is trained whole, with the head."""
-    layers = {
+    layers: dict[str, torch.nn.Module] = {
         name: layer
         for name, layer in model.named_modules()
         if isinstance(layer, torch.nn.Linear | Conv1D) and not name.startswith("pooler")
     }
     if wanted == ALL_LINEAR:
         return layers
-    found = {}
+    found: dict[str, torch.nn.Module] = {}
     for target in map(str.strip, wanted.split(",")):
         named = {name: x for name, x in layers.items() if f".{name}".endswith(f".{target}")}
         if not named:
@@ -46,6 +46,7 @@ class LoraNetwork(FinetuneNetwork):
     """An export has the adapters merged into its weights, and also apart, for peft."""
 
     options: Lora
+    adapted: Any
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
@@ -91,14 +92,13 @@ class LoraNetwork(FinetuneNetwork):
         super().load_stored(weights)
 
     def exported_model(self) -> Any:
-        return copy.deepcopy(self.adapted).merge_and_unload()  # type: ignore[operator]
+        return copy.deepcopy(self.adapted).merge_and_unload()
 
     def save_beside(self, folder: Path) -> None:
-        adapted: Any = self.adapted
-        source, settings = Path(self.config.model.source), adapted.peft_config["default"]
+        source, settings = Path(self.config.model.source), self.adapted.peft_config["default"]
         if source.is_absolute():
             settings.base_model_name_or_path = source.name
         else:
             settings.revision = self.config.model.revision
-        adapted.save_pretrained(folder / ADAPTER_FOLDER, save_embedding_layers=False)
+        self.adapted.save_pretrained(folder / ADAPTER_FOLDER, save_embedding_layers=False)
         (folder / ADAPTER_FOLDER / "README.md").unlink(missing_ok=True)  # An empty form.
