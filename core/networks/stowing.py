@@ -41,7 +41,7 @@ class Stowed:
     def __init__(
         self, model: torch.nn.Module, device: torch.device, rank: int = 0, ranks: int = 1
     ) -> None:
-        self.model, self.device, self.rank, self.ranks = model, device, rank, ranks
+        self.device, self.rank, self.ranks = device, rank, ranks  # The model would make a cycle.
         self.shapes: dict[Tensor, torch.Size] = {w: w.shape for w in model.parameters()}
         self.slices: dict[Tensor, Tensor] = {}
         for weight in self.shapes:
@@ -73,9 +73,9 @@ class Stowed:
         for weight in chosen:
             weight.data = weight.new_empty(0)
 
-    def hand_over(self) -> Iterator[tuple[Any, torch.Size, Tensor]]:
+    def hand_over(self, model: torch.nn.Module) -> Iterator[tuple[Any, torch.Size, Tensor]]:
         """Stop stowing, and give up each parameter with its shape and its slice."""
-        for module in self.model.modules():
+        for module in model.modules():
             module._parameters = dict(module._parameters.items())
         for weight, shape in self.shapes.items():
             yield weight, shape, self.slices.pop(weight)

@@ -121,7 +121,7 @@ class ShardedEngine(Engine):
         import deepspeed
 
         first: Any = None
-        for weight, shape, part in stowed.hand_over():
+        for weight, shape, part in stowed.hand_over(self.network.model):
             weight.data = torch.empty(shape, dtype=self.precision, device=self.device)
             if first is None:
                 first, holder = weight, torch.nn.ParameterList([weight])

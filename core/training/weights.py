@@ -49,10 +49,6 @@ class Snapshot:
         return name
 
 
-def save_weights(store: Store, trial_key: str, weights: dict[str, torch.Tensor]) -> str:
-    return Snapshot(weights, weights.__getitem__).move_to(store, trial_key)
-
-
 def load_weights(network: Network, store: Store, file: str) -> None:
     with store.on_disk(file) as path:
         network.load_stored(safetensors.torch.load_file(path))

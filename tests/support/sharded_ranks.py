@@ -1,4 +1,4 @@
-"""One of two ranks that train every case with DeepSpeed. Rank 0 saves what came out.
+"""One of two ranks that train and score every case with DeepSpeed. Rank 0 saves what came out.
 
 Usage: python -m support.sharded_ranks RANK FOLDER SOCKET_FD PORT
 """
@@ -8,14 +8,19 @@ import socket
 import sys
 from pathlib import Path
 
+import safetensors.torch
 import torch
 
+from oodsweep.core.measurements import ModelState, Pass
+from oodsweep.core.methods import method_of
+from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.models import silence_libraries
+from oodsweep.core.scoring import run_passes
 from oodsweep.core.store import Store
 from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.training.sharded import ShardedEngine, join_ranks
 from oodsweep.core.training.trainer import Trainer
-from oodsweep.core.trials import Trial
+from oodsweep.core.trials import Snapshots, Trial, snapshots_file
 from support.networks import as_questions, config_for, engine_for, examples_of
 from support.studies import Killed
 from support.texts import reviews
@@ -24,34 +29,63 @@ from support.texts import reviews
 SETTINGS = TrainSettings(steps=6, batch_size=5, learning_rate=1e-3, max_grad_norm=0.5)
 
 
-def fit(store, folder, method, kind, die_at=None, **options):
-    """The result, the final weights, and the share of the parameters that this rank holds."""
+class WatchedStore(Store):
+    """Notes which large files this process reads."""
+
+    def __init__(self, location):
+        super().__init__(location)
+        self.opened = []
+
+    def on_disk(self, name):
+        self.opened.append(Path(name).name)
+        return super().on_disk(name)
+
+
+def held_bytes(engine):
+    """Of the model's weights, as they lie on this rank between two passes."""
+    slices = engine.stowed.slices if engine.stowed else {}
+    weights = list(engine.network.model.parameters())
+    parts = [getattr(weight, "ds_tensor", slices.get(weight)) for weight in weights]
+    return sum(tensor.nbytes for tensor in weights + parts if tensor is not None)
+
+
+def fit(store, folder, method, kind, die_at=None, later=None, **options):
+    """Trains, stores and scores as a sweep does. `later` holds options for scoring alone."""
     train, dev = examples_of(reviews(21, 0)), examples_of(reviews(8, 1))
     if method == "span":
         train, dev = as_questions(train), as_questions(dev)
     store.write_examples(train), store.write_examples(dev)
     config = config_for(method, folder)
-    trial = Trial(config=config, settings=SETTINGS, train=train.digest, dev=dev.digest)
-    engine = engine_for(config, kind, **options)
-    whole = sum(weight.numel() for weight in engine.network.parameters())
-    steps = []
+    settings = SETTINGS if method_of(config).descends else None
+    trial = Trial(config=config, settings=settings, train=train.digest, dev=dev.digest)
+    engine, steps = engine_for(config, kind, **options), []
+    held = [held_bytes(engine)]
 
     def on_progress(share):
         steps.append(round(share * SETTINGS.steps))
+        held.append(held_bytes(engine))
         if steps[-1] == die_at:
             raise Killed
 
     try:
         result = Trainer(trial, engine, store).run(on_progress=on_progress)
-        held = sum(getattr(w, "ds_tensor", w).numel() for w in engine.network.parameters())
-        weights = {name: weight.clone() for name, weight in engine.weights().items()}
     except Killed:
         return None
     finally:
         engine.close()
-    losses = list(result.losses.values())
-    return {"losses": losses, "dev": result.dev_score, "weights": weights, "steps": steps} | {
-        "held": held / whole
+        kind.any_rank(False)  # Rank 0 has written.
+    file = store.read_record(snapshots_file(trial.key), Snapshots).files.get(result.steps)
+    winner = ModelState(config=config_for(method, folder, **later or {}), weights=file)
+    scored = Pass(winner, OutputSpec(name="loss"), dev.digest)
+    run_passes([scored], store, engine.device, options=engine.options, kind=kind)
+    kind.any_rank(False)
+    return {
+        "losses": list(result.losses.values()),
+        "dev": result.dev_score,
+        "scores": store.read_columns(scored.file)["loss"].tolist(),
+        "weights": safetensors.torch.load(store.read(file)) if file else {},
+        "steps": steps,
+        "held": held,
     }
 
 
@@ -62,11 +96,11 @@ def main(rank, folder, descriptor, port):
     join_ranks(rank, 2, "127.0.0.1", port, torch.device("cpu"), server)
     results = {}
     for name, case in json.loads((folder / "cases.json").read_text()).items():
-        store, options = Store(folder / name), {"type": "deepspeed", "workers": 2} | case
+        store, options = WatchedStore(folder / name), {"type": "deepspeed", "workers": 2} | case
         if options.get("die_at"):
             fit(store, kind=ShardedEngine, **options)
-            torch.distributed.barrier()
         results[name] = fit(store, kind=ShardedEngine, **options | {"die_at": None})
+        results[name]["opened"] = store.opened
     if rank == 0:
         torch.save(results, folder / "results.pt")
 

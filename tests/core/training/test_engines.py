@@ -1,6 +1,7 @@
 """However a training is carried out, it gives the same losses and weights."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -8,21 +9,34 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 
-from oodsweep.core.models import resolve_model
 from oodsweep.core.store import Store
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.memory import training_bytes
 from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.training.sharded import listen
-from support.sharded_ranks import fit
+from oodsweep.core.training.weights import build
+from support.networks import config_for, engine_for, examples_of, outputs_of
+from support.sharded_ranks import fit, held_bytes
+from support.texts import reviews
 
 pytestmark = pytest.mark.slow
 
 METHODS = ["finetune", "diffusion", "prompt", "span", "mlm", "contrastive"]
 SHARDED = {
-    **{f"{m}-zero{n}": {"method": m, "zero_stage": n} for m in METHODS for n in (1, 2, 3)},
+    **{f"{m}-zero{n}": {"method": m, "zero_stage": n} for m in METHODS for n in (2, 3)},
+    **{f"{m}-zero1": {"method": m, "zero_stage": 1} for m in ("finetune", "diffusion")},
+    **{
+        f"{m}-zero{n}": {"method": m, "zero_stage": n}
+        for m in ("lora", "prototype")
+        for n in (2, 3)
+    },
+    "lp_ft-zero3": {"method": "lp_ft", "zero_stage": 3, "later": {"wise_ft": 0.5}},
+    "linear_probe-zero3": {"method": "linear_probe", "zero_stage": 3},
+    "stored-half-zero3": {"method": "finetune", "zero_stage": 3, "family": "half"},
+    "causal-zero3": {"method": "zero_shot", "zero_stage": 3, "family": "half-gpt2"},
     **{
         f"offload-zero{n}": {"method": "finetune", "zero_stage": n, "offload": True} for n in (2, 3)
     },
@@ -35,20 +49,29 @@ SHARDED = {
     "bart-zero3": {"method": "diffusion", "zero_stage": 3, "family": "bart"},
     "electra-zero3": {"method": "prompt", "zero_stage": 3, "family": "electra"},
 }
+HALF = {f"{m}-bf16": SHARDED[f"{m}-zero3"] | {"precision": "bf16"} for m in ("diffusion", "lora")}
 RESUMED = {
-    f"resumed-zero{n}": SHARDED[f"diffusion-zero{n}"] | {"die_at": 3, "checkpoint_seconds": 0}
-    for n in (2, 3)
+    f"{name}-resumed": (SHARDED | HALF)[name] | {"die_at": 3, "checkpoint_seconds": 0}
+    for name in ("diffusion-zero2", "diffusion-zero3", "lora-bf16")
 }
-HALF = {"bf16": SHARDED["diffusion-zero3"] | {"precision": "bf16"}}
 
 
 def steady(tiny, family="bert"):
-    return tiny(family, dropout=False, initializer_range=0.1)
+    """Without dropout. A family such as `half-gpt2` is stored in bfloat16."""
+    if not family.startswith("half"):
+        return tiny(family, dropout=False, initializer_range=0.1)
+    full = Path(steady(tiny, family.removeprefix("half").strip("-") or "bert"))
+    if not (folder := full.with_name(family)).exists():
+        shutil.copytree(full, folder)
+        kind = getattr(transformers, transformers.AutoConfig.from_pretrained(full).architectures[0])
+        kind.from_pretrained(full, dtype=torch.bfloat16).save_pretrained(folder)
+    return str(folder)
 
 
 def assert_same(ours, reference):
     assert ours["losses"] == pytest.approx(reference["losses"], abs=1e-4)
     assert ours["dev"] == pytest.approx(reference["dev"], abs=1e-4)
+    assert ours["scores"] == pytest.approx(reference["scores"], rel=1e-5, abs=1e-4)
     # The loss does not depend on these, so their gradient is rounding, which Adam magnifies.
     idle = ("key.bias", "k_proj.bias", "qa_outputs.bias")
     if "qa_outputs.bias" in ours["weights"]:
@@ -98,7 +121,7 @@ def test_mixed_precision_follows_float32(tiny, tmp_path, method):
 def test_a_cut_off_training_resumes_to_the_very_same_result(tiny, tmp_path, method):
     clean, store = fit(Store(tmp_path / "clean"), tiny(), method, Engine), Store(tmp_path / "cut")
     assert fit(store, tiny(), method, Engine, die_at=3, checkpoint_seconds=0) is None
-    assert len(store.sizes("checkpoints")) == 2
+    assert len(store.sizes("checkpoints")) == 3
     resumed = fit(store, tiny(), method, Engine)
     assert resumed["steps"] == [4, 5, 6]
     assert (resumed["losses"], resumed["dev"]) == (clean["losses"], clean["dev"])
@@ -106,9 +129,17 @@ def test_a_cut_off_training_resumes_to_the_very_same_result(tiny, tmp_path, meth
     assert not store.sizes("checkpoints")
 
 
+def test_an_untrained_model_stays_in_half_precision_and_scores_as_in_float32(tiny):
+    config, texts = config_for("zero_shot", steady(tiny, "half-gpt2")), examples_of(reviews(8, 0))
+    narrow, wide = engine_for(config), Engine(build(config), torch.device("cpu"))
+    assert held_bytes(narrow) / held_bytes(wide) == pytest.approx(0.5, abs=0.02)
+    ours, expected = (outputs_of(each, "prediction", texts)["logits"] for each in (narrow, wide))
+    assert ours.tolist() == expected.tolist()
+
+
 def test_memory_estimate_falls_with_each_means(tiny):
-    model = resolve_model(tiny(hidden_size=64, num_hidden_layers=6, vocab_size=5000))
-    sharded = {"type": "deepspeed", "workers": 4}
+    model = config_for("finetune", tiny(hidden_size=64, num_hidden_layers=24))
+    sharded = {"type": "deepspeed", "workers": 8}
     means = [{}, *(sharded | {"zero_stage": stage} for stage in (1, 2, 3))]
     for more in ({"offload": True}, {"accumulation": 2}, {"activation_checkpointing": True}):
         means.append(means[-1] | more)
@@ -146,23 +177,31 @@ def sharded(tiny, tmp_path_factory):
 class TestDeepSpeed:
     @pytest.mark.parametrize("name", SHARDED)
     def test_two_ranks_match_one_process(self, sharded, tiny, tmp_path, name):
-        folder = steady(tiny, SHARDED[name].get("family", "bert"))
-        assert_same(sharded[name], fit(Store(tmp_path), folder, SHARDED[name]["method"], Engine))
+        case = SHARDED[name]
+        folder, later = steady(tiny, case.get("family", "bert")), case.get("later")
+        assert_same(
+            sharded[name], fit(Store(tmp_path), folder, case["method"], Engine, later=later)
+        )
 
-    @pytest.mark.parametrize("method", ["finetune", "diffusion"])
-    def test_stage_three_holds_half_the_parameters(self, sharded, method):
-        assert sharded[f"{method}-zero2"]["held"] == 1
-        assert sharded[f"{method}-zero3"]["held"] == pytest.approx(0.5, abs=0.01)
+    @pytest.mark.parametrize("method", ["finetune", "diffusion", "lora", "prototype"])
+    def test_stage_three_holds_half_the_weights_from_loading_on(self, sharded, method):
+        [whole] = set(sharded[f"{method}-zero2"]["held"])
+        assert sharded[f"{method}-zero3"]["held"] == pytest.approx([whole / 2] * 7, rel=0.02)
 
-    @pytest.mark.parametrize("stage", [2, 3])
-    def test_resumes_exactly(self, sharded, stage):
-        resumed, clean = sharded[f"resumed-zero{stage}"], sharded[f"diffusion-zero{stage}"]
+    def test_frozen_weights_are_sharded_in_half_precision(self, sharded):
+        assert sharded["lora-bf16"]["held"][-1] == sharded["lora-zero3"]["held"][-1] / 2
+
+    @pytest.mark.parametrize("name", RESUMED)
+    def test_resumes_exactly_from_its_own_file(self, sharded, name):
+        resumed, clean = sharded[name], sharded[name.removesuffix("-resumed")]
         assert resumed["steps"] == [4, 5, 6]
         assert resumed["losses"] == clean["losses"]
         torch.testing.assert_close(resumed["weights"], clean["weights"], atol=0, rtol=0)
+        assert [file for file in resumed["opened"] if "rank" in file] == ["rank0.safetensors"]
 
-    def test_half_precision_follows_float32_and_saves_float32(self, sharded):
-        half, full = sharded["bf16"], sharded["diffusion-zero3"]
+    @pytest.mark.parametrize("method", ["diffusion", "lora"])
+    def test_half_precision_follows_float32_and_saves_float32(self, sharded, method):
+        half, full = sharded[f"{method}-bf16"], sharded[f"{method}-zero3"]
         assert half["losses"] != full["losses"]
         assert half["losses"] == pytest.approx(full["losses"], rel=0.05)
         assert {weight.dtype for weight in half["weights"].values()} == {torch.float32}
