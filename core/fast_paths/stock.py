@@ -28,7 +28,8 @@ def is_stock(model: Any) -> bool:
 
 
 def _is_stock_module(module: Any, family: str) -> bool:
-    kind, own = type(module), vars(module)
+    kind: Any = type(module)
+    own = vars(module)
     if _has_hooks(module) or ("forward" in own and not _is_harmless(own["forward"])):
         return False
     name = _foreign_name(kind, kind.forward, family)

@@ -40,7 +40,7 @@ class SpanNetwork(Network):
             raise InputError(f"QA needs an encoder, and '{config.model.source}' is not one.")
         if not load_tokenizer(config.model).is_fast:
             raise InputError(
-                f"QA needs tokens' offsets, and the tokenizer of '{config.model.source}' gives none."
+                f"QA needs offsets, and the tokenizer of '{config.model.source}' gives none."
             )
         if config.max_length < 16:
             raise InputError(f"QA needs a max_length of at least 16, not {config.max_length}.")
