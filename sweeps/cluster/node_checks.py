@@ -59,8 +59,9 @@ def check_versions(drivers: dict[str, str]) -> Finding:
 
 def check_hub() -> Finding:
     import huggingface_hub as hub
+    from huggingface_hub.constants import HF_HUB_OFFLINE
 
-    if hub.constants.HF_HUB_OFFLINE:
+    if HF_HUB_OFFLINE:
         return Finding("hub", None, "HF_HUB_OFFLINE is set, so models must be cached or local.")
     try:
         hub.get_hf_file_metadata(hub.hf_hub_url(PROBED_MODEL, "config.json"), timeout=10)

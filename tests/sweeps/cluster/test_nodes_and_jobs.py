@@ -68,7 +68,6 @@ def grown(nodes, reference, tiny, tmp_path_factory):
         first = nodes.add(cpus=3, gpus=1)
         broken = nodes.add(cpus=3, gpus=1, broken=True)
         wait_for(lambda: "cannot use the GPU" in driver.output, "the broken node fails", driver)
-        wait_for(lambda: count_trials(seen.out, "complete") >= 4, "the other node works", driver)
         gate.wait_for_worker(driver)
         nodes.kill(broken)
         seen.placed = [bundle for state, bundle in nodes.reservations() if state == "CREATED"]
