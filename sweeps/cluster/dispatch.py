@@ -11,7 +11,10 @@ from oodsweep.sweeps.cluster.capacity import Capacity, live_nodes
 from oodsweep.sweeps.cluster.faults import NoMemoryError, UnusableGpuError, WorkerDiedError
 from oodsweep.sweeps.cluster.gpu_sharing import settled, width_of
 from oodsweep.sweeps.cluster.node_watch import GrowthWatch, NodeHealth
+from oodsweep.sweeps.cluster.ranks import needs_ranks
 from oodsweep.sweeps.cluster.ray_internals import NODE_LABEL
+from oodsweep.sweeps.planning.cells import Cell
+from oodsweep.sweeps.planning.memory import chosen_engine, sizing_warnings
 from oodsweep.sweeps.scheduling.job_queue import JobQueue
 from oodsweep.sweeps.scheduling.jobs import Job, TrainJob
 
@@ -32,12 +35,17 @@ class Dispatcher:
     def __init__(self, sweep: JobQueue, capacity: Capacity) -> None:
         self.sweep = sweep
         cells = {n: run.cell for n, run in enumerate(sweep.runs) if not run.outcome}
+        cells = {n: _with_engine(cell, capacity) for n, cell in cells.items()}
+        self._engines = {n: cell.engine for n, cell in cells.items()}
         width = sum(map(width_of, cells.values()))
         self._resources = {n: settled(cell, capacity, width) for n, cell in cells.items()}
         self._requests = {(self._resources[n], cell.engine.workers) for n, cell in cells.items()}
         for resources, ranks in self._requests:
             resources.check_ranks(ranks)
         self.slots = max(capacity.slots(r.cpu, r.gpu or 0, ranks) for r, ranks in self._requests)
+        placed = [replace(cell, resources=self._resources[n]) for n, cell in cells.items()]
+        for warning in sizing_warnings(placed, capacity.gpu_bytes if capacity.gpus else None):
+            sweep.on_warning(warning)
         self._health, self._growth = NodeHealth(), GrowthWatch()
         self._out: dict[str, Job] = {}
         self._faults: Counter[str] = Counter()
@@ -52,11 +60,11 @@ class Dispatcher:
         if (job := self.sweep.next_job()) is None:
             return None
         number = self.sweep.running[job.key].cells[0]
-        job = self._out[job.key] = replace(job, resources=self._resources[number])
+        job = replace(job, resources=self._resources[number], engine=self._engines[number])
+        self._out[job.key] = job
         bundles = [{"CPU": job.resources.cpu, "GPU": job.resources.gpu}] * _ranks(job)
-        sharded = isinstance(job, TrainJob) and job.engine.type == "deepspeed"
         # The trainable of a sharded trial only directs the ranks.
-        request: dict[str, Any] = {"bundles": [{}, *bundles] if sharded else bundles}
+        request: dict[str, Any] = {"bundles": [{}, *bundles] if needs_ranks(job) else bundles}
         if (avoided := self._health.avoided()) and self._fits_elsewhere(job):
             selector = {NODE_LABEL: f"!in({','.join(avoided)})"}
             request["bundle_label_selector"] = [selector] * len(bundles)
@@ -124,5 +132,15 @@ class Dispatcher:
         return " ".join(["train", cell.title, *shown])
 
 
+def _with_engine(cell: Cell, capacity: Capacity) -> Cell:
+    """The cell with the engine that `auto` picks for this cluster."""
+    if cell.engine.type != "auto":
+        return cell
+    gpu = min(1, capacity.gpus) if cell.resources.gpu is None else cell.resources.gpu
+    whole = replace(cell, resources=cell.resources.with_gpu(gpu))
+    places = max(1, capacity.places(cell.resources.cpu, gpu))
+    return replace(cell, engine=chosen_engine(whole, capacity.gpu_bytes if gpu else None, places))
+
+
 def _ranks(job: Job) -> int:
-    return job.engine.workers if isinstance(job, TrainJob) else 1
+    return job.engine.workers if needs_ranks(job) else 1

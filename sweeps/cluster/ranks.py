@@ -18,13 +18,13 @@ from oodsweep.core.errors import OodsweepError
 from oodsweep.core.plugins import describe
 from oodsweep.core.store import Store
 from oodsweep.sweeps.cluster.faults import WorkerDiedError, node_errors
-from oodsweep.sweeps.scheduling.jobs import TrainJob
+from oodsweep.sweeps.scheduling.jobs import Job, TrainJob
 
 _GRACE = 5.0
 """Seconds in which, after one rank's error, another may turn out to have died."""
 
 OnProgress = Callable[[float], None]
-Work = Callable[[TrainJob, Store, OnProgress], None]
+Work = Callable[[Job, Store, OnProgress], None]
 """A rank's part of a job."""
 
 _warm: list[Any] = []
@@ -62,7 +62,7 @@ class Rank:
             join_ranks(rank, ranks, host, port, device_for(gpu), self.server)
         gc.freeze()  # So that the collection after each trial passes over the libraries.
 
-    def train(self, work: Work, job: TrainJob, location: str) -> None:
+    def train(self, work: Work, job: Job, location: str) -> None:
         self.share = 0.0
         with _judged():
             work(job, Store(location), partial(setattr, self, "share"))
@@ -84,7 +84,14 @@ def _judged() -> Iterator[None]:
         raise OodsweepError(describe(error)) from error
 
 
-def train_on_ranks(work: Work, job: TrainJob, store: Store, on_progress: OnProgress) -> None:
+def needs_ranks(job: Job) -> bool:
+    """A model is scored on ranks only if its weights are sharded."""
+    if isinstance(job, TrainJob):
+        return job.engine.type == "deepspeed"
+    return job.engine.shards_weights and bool(job.passes)
+
+
+def train_on_ranks(work: Work, job: Job, store: Store, on_progress: OnProgress) -> None:
     """Raises what a rank raised. The others would wait for it for ever, so all are replaced."""
     try:
         if not _warm:
@@ -101,7 +108,7 @@ def train_on_ranks(work: Work, job: TrainJob, store: Store, on_progress: OnProgr
         raise
 
 
-def _start(job: TrainJob) -> None:
+def _start(job: Job) -> None:
     group = ray.util.get_current_placement_group()
     assert group is not None
     for bundle in range(job.engine.workers):

@@ -6,22 +6,25 @@ import gc
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 
 import torch
 from threadpoolctl import threadpool_limits
 
+from oodsweep.core.methods import network_class
 from oodsweep.core.models import silence_libraries
 from oodsweep.core.plugins import describe
 from oodsweep.core.scoring import run_passes, run_scorers
 from oodsweep.core.store import Store, StoreError
 from oodsweep.core.training.engine import Engine
+from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.trainer import Trainer
-from oodsweep.core.training.weights import build
 from oodsweep.core.trials import TrialResult, result_file
 from oodsweep.sweeps.cluster.devices import device_for
-from oodsweep.sweeps.cluster.faults import NodeError, node_errors
-from oodsweep.sweeps.scheduling.jobs import Job, TrainJob
+from oodsweep.sweeps.cluster.faults import NodeError, NoMemoryError, node_errors
+from oodsweep.sweeps.cluster.ranks import needs_ranks, train_on_ranks
+from oodsweep.sweeps.scheduling.jobs import Job, ScoreJob, TrainJob
 
 OnProgress = Callable[[float], None]
 
@@ -31,15 +34,16 @@ def do_job(job: Job, store: Store, on_progress: OnProgress = lambda share: None)
     started = time.time()
     try:
         with node_errors():
-            if not isinstance(job, TrainJob):
-                run_passes(job.passes, store, set_up(job), on_progress)
-                run_scorers(job.scores, store)
-            elif job.engine.type == "deepspeed":
-                from oodsweep.sweeps.cluster.ranks import train_on_ranks
-
-                train_on_ranks(run_rank, job, store, on_progress)
-            else:
+            if needs_ranks(job):
+                _on_ranks(job, store, on_progress)
+            elif isinstance(job, TrainJob):
                 run_trial(job, Engine, store, on_progress)
+            else:
+                whole = EngineSettings(fast_paths=job.engine.fast_paths)
+                run_passes(job.passes, store, set_up(job), on_progress, whole)
+            if isinstance(job, ScoreJob):
+                prepare_process(max(1, int(job.resources.cpu)))
+                run_scorers(job.scores, store)
     except (StoreError, NodeError):
         raise
     except Exception as error:
@@ -86,17 +90,37 @@ def run_trial(job: TrainJob, kind: type[Engine], store: Store, on_progress: OnPr
         from oodsweep.sweeps.search.sampler import should_prune
 
         prune = partial(should_prune, rivals=trial.rivals, minimise=trial.config.metric is None)
-    with contextlib.closing(kind(build(trial.config), device, job.engine)) as engine:
+    with contextlib.closing(kind.of(trial.config, device, job.engine)) as engine:
         engine.may_shrink = not job.resources.shares_gpu  # It gets a whole GPU first.
         Trainer(trial, engine, store, job.keep).run(
-            beat=job.beat, record=not job.again, should_prune=prune, on_progress=on_progress
+            beat=job.beat,
+            peers=job.peers,
+            record=not job.again,
+            should_prune=prune,
+            on_progress=on_progress,
         )
 
 
-def run_rank(job: TrainJob, store: Store, on_progress: OnProgress) -> None:
+def _on_ranks(job: Job, store: Store, on_progress: OnProgress) -> None:
+    """Ranks cannot recover in mid-step, so a training that does not fit starts new ones."""
+    try:
+        train_on_ranks(run_rank, job, store, on_progress)
+    except NoMemoryError:
+        if isinstance(job, ScoreJob) or job.trial.settings is None:
+            raise
+        divisible = not network_class(job.trial.config).couples_rows
+        if not (smaller := job.engine.smaller(job.trial.settings.batch_size, divisible=divisible)):
+            raise
+        _on_ranks(replace(job, engine=smaller), store, on_progress)
+
+
+def run_rank(job: Job, store: Store, on_progress: OnProgress) -> None:
     from oodsweep.core.training.sharded import ShardedEngine
 
-    run_trial(job, ShardedEngine, store, on_progress)
+    if isinstance(job, TrainJob):
+        run_trial(job, ShardedEngine, store, on_progress)
+    else:
+        run_passes(job.passes, store, set_up(job), on_progress, job.engine, ShardedEngine)
     free_memory()
 
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from oodsweep.core.store import Store
+from oodsweep.core.training import engine as engines
 from oodsweep.core.training import sharded
 from oodsweep.core.training.engine import Engine
 from oodsweep.sweeps.cluster import devices, ranks, worker
@@ -21,7 +22,7 @@ def test_memory_and_disk_stay_flat_over_many_trials(tiny, tmp_path, monkeypatch,
     """With the collector off, since it runs too seldom to be relied on for gigabytes."""
     search = {"trials": 12, "space": {"learning_rate": {"low": 1e-4, "high": 1e-2}}}
     study = make(tmp_path, tiny(), sizes=[16], search=search)
-    store, build, weights, found = Store(tmp_path / "out/store"), worker.build, [], []
+    store, build, weights, found = Store(tmp_path / "out/store"), engines.build, [], []
 
     def watched(config):
         found.append((sum(ref() is not None for ref in weights), len(store.sizes("weights"))))
@@ -29,13 +30,14 @@ def test_memory_and_disk_stay_flat_over_many_trials(tiny, tmp_path, monkeypatch,
         weights.extend(map(weakref.ref, method.parameters()))
         return method
 
-    monkeypatch.setattr(worker, "build", watched)
+    monkeypatch.setattr(engines, "build", watched)
     gc.disable()
     try:
         Inline().run(study, tmp_path / "out", overrides={"train.steps": 2})
     finally:
         gc.enable()
-    assert found == [(0, 0)] + [(0, 1)] * 11
+    assert len(found) > 12  # Scoring builds the winner again.
+    assert found == [(0, 0)] + [(0, 1)] * (len(found) - 1)
 
 
 def test_a_warm_rank_keeps_no_tensor_of_an_earlier_trial(tiny, tmp_path, monkeypatch):
