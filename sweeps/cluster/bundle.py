@@ -95,7 +95,7 @@ class Bundle:
         if not folder.is_dir():
             self.left.append(model.name)
             return model
-        for file in model_files(folder):
+        for file in [*model_files(folder), *folder.glob("*_Pooling/config.json")]:
             self._add(file)
         return model.model_copy(update={"name": f"./{_name(folder)}"})
 
