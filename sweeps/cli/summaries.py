@@ -1,5 +1,6 @@
 """What each command says when it is done."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,13 +9,21 @@ from rich.filesize import decimal
 
 from oodsweep.analysis.audit import LEGEND
 from oodsweep.sweeps import api
-from oodsweep.sweeps.cli.printing import counted, say, show_table, warn
+from oodsweep.sweeps.cli.printing import counted, duration, say, show_table, warn
 from oodsweep.sweeps.run_folder.layout import is_running
 
 if TYPE_CHECKING:
     from oodsweep.sweeps.scheduling.dry_run import Preview
 
 _SERIES = ["id", "model", "method"]
+
+
+def ending(results: api.Results) -> str:
+    """A run that returns with cells still to do has used up its budget."""
+    if results.complete:
+        return "Finished"
+    pending = (api.status(results.folder)["state"] == "pending").any()
+    return "Stopped by its budget" if pending else "Finished with failures"
 
 
 def show_results(results: api.Results) -> None:
@@ -38,8 +47,12 @@ def show_preview(preview: "Preview") -> None:
         cells=("size", "count"),
         trials=("trials", "sum"),
         done=("trials_done", "sum"),
+        steps=("steps", lambda steps: f"{steps.sum():,}"),
+        **{"time in jobs": ("seconds", lambda seconds: duration(seconds.sum()))},
         **{"memory a rank": ("memory", lambda needs: decimal(needs.max()) if needs.any() else "")},
     )
+    if (cells["engine"] != "plain").any():
+        totals["engine"] = cells.groupby(_SERIES, sort=False)["engine"].last()
     show_table(totals.reset_index())
     warn(preview.warnings)
     for message in preview.unchecked:
@@ -57,6 +70,23 @@ def show_preview(preview: "Preview") -> None:
     if failed := (cells["next"] == "failed").sum():
         say(f"{counted(failed, 'cell')} failed before, and will stay so without --retry-failed.")
     say(f"Disk: about {decimal(int(cells['disk'].sum()))} more, for the winners' weights.")
+    _show_cost(preview)
+
+
+def _show_cost(preview: "Preview") -> None:
+    left, hardware = preview.forecast, preview.forecast.hardware
+    if not left.seconds:
+        return
+    devices = counted(round(hardware.cpus), "core")
+    if left.on_gpus:
+        devices = f"{counted(max(1, round(hardware.gpus)), 'GPU')}, whose speed is assumed"
+    where = "" if left.on_gpus and not hardware.gpus else f"{hardware.name}'s "
+    steps = counted(sum(left.steps), "optimiser step")
+    say(f"Time: about {duration(left.seconds)} for {steps}, on {where}{devices}.")
+    if left.money is not None:
+        say(f"Cost: about {left.money:,.2f}, at {left.price:g} an hour.")
+    if preview.hours and (runs := math.ceil(left.seconds / 3600 / preview.hours)) > 1:
+        say(f"With a budget of {preview.hours:g} hours, that takes about {runs:,} runs.")
 
 
 def show_status(folder: Path) -> None:

@@ -8,11 +8,12 @@ import pandas as pd
 from oodsweep.analysis.audit import audit_table
 from oodsweep.core.errors import InputError
 from oodsweep.core.manifest import open_store
-from oodsweep.sweeps.planning.memory import memory_needed, sizing_warnings
+from oodsweep.sweeps.planning.memory import chosen_engine, memory_needed, sizing_warnings
 from oodsweep.sweeps.planning.plan import Plan
 from oodsweep.sweeps.run_folder.databases import is_damaged
 from oodsweep.sweeps.run_folder.layout import store_location
 from oodsweep.sweeps.scheduling.cell_run import CellRun, cell_runs, sources_first
+from oodsweep.sweeps.scheduling.forecast import Forecast, Hardware, check_warnings, forecast
 from oodsweep.sweeps.scheduling.jobs import TrainJob
 from oodsweep.sweeps.search.cell_study import Studies
 from oodsweep.sweeps.search.optuna_storage import OPTUNA_FILE, open_storage
@@ -25,10 +26,12 @@ _COLUMNS = ["id", "model", "method", "noise", "beta", "size", "seed"]
 @dataclass(frozen=True)
 class Preview:
     cells: pd.DataFrame
-    """A row a cell, with `trials`, `trials_done`, `next`, `disk` and `memory`.
+    """A row a cell, with `trials`, `trials_done`, `next`, `disk`, `memory`, `engine`, `steps`
+    and `seconds`.
 
     `next` is `search`, `retrain`, `score`, `done` or `failed`. `disk` is the bytes still to be
-    kept, and `memory` an estimate of those that one rank needs to train.
+    kept, and `memory` an estimate of those that one rank needs. `steps` and `seconds` are
+    those left in its jobs.
     """
     notes: list[str]
     warnings: list[str]
@@ -36,9 +39,15 @@ class Preview:
     """What could not be fetched. The cells that need it are missing from `cells`."""
     audit: pd.DataFrame
     """A row a split: labels, lengths, the share truncated, duplicates and an example."""
+    forecast: Forecast
+    """Its `seconds` and `money` are those of the whole run."""
+    hours: float | None
+    """The study's budget."""
 
 
-def preview(plan: Plan, folder: Path, store: str | None = None) -> Preview:
+def preview(
+    plan: Plan, folder: Path, store: str | None = None, address: str | None = None
+) -> Preview:
     """Takes each cell as far as stored work carries it, and writes nothing."""
     if is_damaged(folder / OPTUNA_FILE):
         raise InputError(
@@ -52,12 +61,13 @@ def preview(plan: Plan, folder: Path, store: str | None = None) -> Preview:
         while runs[place].next_job() is not None:
             pass
     rows = [_row(run) for run in runs]
-    frame = pd.DataFrame(
-        rows, columns=[*_COLUMNS, "trials", "trials_done", "next", "disk", "memory"]
-    )
+    columns = [*_COLUMNS, "trials", "trials_done", "next", "disk", "memory", "engine"]
+    left = forecast(runs, Hardware.at(address), plan.study.budget.price)
+    frame = pd.DataFrame(rows, columns=columns).assign(steps=left.steps, seconds=left.job_seconds)
     manifest = plan.manifest(opened.location)
-    warnings = [*manifest.warnings, *sizing_warnings(plan.cells)]
-    return Preview(frame, manifest.notes, warnings, plan.unchecked, audit_table(manifest))
+    warnings = [*manifest.warnings, *sizing_warnings(plan.cells), *check_warnings(runs)]
+    audit, hours = audit_table(manifest), plan.study.budget.hours
+    return Preview(frame, manifest.notes, warnings, plan.unchecked, audit, left, hours)
 
 
 def _row(run: CellRun) -> dict[str, object]:
@@ -74,4 +84,5 @@ def _row(run: CellRun) -> dict[str, object]:
         "next": run.outcome.get("state", step),
         "disk": weights if trains else 0,
         "memory": memory_needed(cell),
+        "engine": chosen_engine(cell).layout,
     }

@@ -69,7 +69,7 @@ class Workload:
 
     def _piece(self, settings: TrainSettings | None, share: float) -> Piece:
         assert self.cost is not None
-        work = self.cost.job.plus(self.cost.training(settings, share))
+        work = self.cost.shape.job.plus(self.cost.training(settings, share))
         work = work.plus(self._dev if share == 1 else self.check)
         if self.cell.search and self.cell.search.pruner == "median":
             work = work.plus(self.check.times(MEDIAN_CHECKS))
@@ -101,7 +101,7 @@ class Workload:
 
     def _of_passes(self, job: ScoreJob) -> dict[str, Piece]:
         assert self.cost is not None
-        pieces = {job.key: Piece(self.cost.job)}
+        pieces = {job.key: Piece(self.cost.shape.job)}
         for wanted in job.passes:
             shared = self._reads_features and key_of(wanted.network.config.model, wanted.data)
             pieces[shared or wanted.file] = Piece(self.cost.scoring(wanted))
