@@ -86,8 +86,8 @@ def setting_entry(setting: SettingScores, cell: CellRecord, parents: list[Entry]
     if setting.detector.cell:
         entry.tags[PARENT_TAG] = parents[0].id
         params = params | {"parameters": cell.parameters}
-        if "beta" in params:  # A plot's axis needs a number.
-            params["beta_end"] = cell.options["beta"][-1]
+        if isinstance(beta := cell.options.get("beta"), list | tuple):  # A plot's axis needs a number.
+            params["beta_end"] = beta[-1]
     entry.params, entry.scores = _texts(params), setting.scores
     return entry
 
@@ -103,7 +103,7 @@ def inputs_of(manifest: Manifest, cell: CellRecord, *, tested: bool) -> list[Inp
     contexts = {f"{cell.id}/train": "training", f"{cell.id}/dev": "validation"}
     if tested:
         oods = [pairing.data for pairing in manifest.pairings if pairing.id == cell.id]
-        contexts |= dict.fromkeys([f"{cell.id}/test", *oods], "testing")
+        contexts |= dict.fromkeys([] if cell.role else [f"{cell.id}/test", *oods], "testing")
         contexts |= dict.fromkeys(filter(None, [ood_dev_split(manifest, cell.id)]), "validation")
     names = (name for name in contexts if name in manifest.splits or name in cell.splits)
     return [

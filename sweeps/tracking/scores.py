@@ -53,8 +53,8 @@ def scores_of(run: Run, cells: Sequence[CellRecord], *, with_rivals: bool = True
 
 
 def contest(cell: CellRecord) -> tuple[object, ...]:
-    """Equal for the cells among whose settings one is selected. A draw of classes spans sizes."""
-    return cell.id, cell.seed, None if cell.role or cell.unknown else cell.size
+    """Equal for the cells among whose settings one is selected. A draw of classes spans seeds."""
+    return cell.id, cell.size, None if cell.role or cell.unknown else cell.seed
 
 
 def setting_params(detector: Calibrated) -> dict[str, Any]:

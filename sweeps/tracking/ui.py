@@ -27,7 +27,7 @@ def serve(
     folder: Path,
     port: int | None,
     ready: Callable[[str], None],
-    warn: Callable[[str], None] = print,
+    warn: Callable[[str], None],
 ) -> None:
     """Serve until interrupted. `ready` gets the address of the winners once it answers."""
     folder = folder.expanduser().absolute()
