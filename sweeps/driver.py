@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from optuna.storages import BaseStorage
+from optuna.storages import RDBStorage
 
 from oodsweep.analysis.content import Content
 from oodsweep.analysis.render.index import withdraw_outdated_report
@@ -23,9 +23,11 @@ from oodsweep.sweeps.run_folder.layout import FETCHED_FILE, RESOLVED_FILE, locke
 from oodsweep.sweeps.run_folder.log import RunLog
 from oodsweep.sweeps.run_folder.repairs import Repairs
 from oodsweep.sweeps.scheduling.cell_run import CellRun
+from oodsweep.sweeps.scheduling.deadline import Deadline, OutOfTimeError
 from oodsweep.sweeps.scheduling.job_queue import JobQueue
 from oodsweep.sweeps.scheduling.progress import Listener
 from oodsweep.sweeps.search.optuna_storage import optuna_storage
+from oodsweep.sweeps.search.setting_studies import record_settings
 from oodsweep.sweeps.tracking.sync import MlflowSync
 
 SAVE_EVERY = 2.0
@@ -42,7 +44,10 @@ def drive(
     optuna: str | None = None,
     mlflow: str | None = None,
     retry_failed: bool = False,
+    started: float | None = None,
 ) -> Content:
+    """`started` is when the study's budget began to count, by `time.monotonic`."""
+    deadline = Deadline(plan.study.budget.hours, started or time.monotonic())
     try:
         with locked(folder):
             manifest = plan.manifest(store_location(folder, store))
@@ -58,7 +63,7 @@ def drive(
                         backup.save_manifest(manifest)
                     (folder / FETCHED_FILE).unlink(missing_ok=True)
                     withdraw_outdated_report(folder, manifest)
-                    driver = _Driver(plan, manifest, backup, sync, listener, log)
+                    driver = _Driver(plan, manifest, backup, sync, listener, log, deadline)
                     try:
                         content = driver.complete(storage, address, retry_failed, repairs)
                     finally:
@@ -103,25 +108,31 @@ class _Driver:
         sync: MlflowSync,
         listener: Listener,
         log: RunLog,
+        deadline: Deadline,
     ) -> None:
         self.plan, self.manifest, self.folder = plan, manifest, backup.folder
         self.backup, self.sync, self.listener, self.log = backup, sync, listener, log
         self.records = {cell.name: cell for cell in manifest.cells}
-        self.saved = 0.0
+        self.saved, self.deadline = 0.0, deadline
 
     def complete(
-        self, storage: BaseStorage, address: str | None, retry_failed: bool, repairs: Repairs
+        self, storage: RDBStorage, address: str | None, retry_failed: bool, repairs: Repairs
     ) -> Content:
         """Do the work and write the report, going round again if they meet a damaged file."""
         write_atomically(self.folder / RESOLVED_FILE, to_yaml(self.manifest.study).encode())
         while True:
             try:
                 self.plan.prepare(self.backup.store)
-                self.sweep = JobQueue(self.plan.cells, storage, self.backup.store, retry_failed)
+                cells, limited = self.plan.cells, bool(self.deadline.hours)
+                self.sweep = JobQueue(
+                    cells, storage, self.backup.store, retry_failed, by_seed=limited
+                )
                 self.search_and_score(address)
                 errors = [cell.error for cell in self.manifest.cells if cell.error]
                 if not repairs.mend(self.manifest, errors):
-                    return self.report()
+                    content = self.report()
+                    record_settings(storage, self.manifest, self.backup.store)
+                    return content
             except OodsweepError as error:
                 if not repairs.mend(self.manifest, [str(error)]):
                     raise
@@ -142,7 +153,8 @@ class _Driver:
         self.sweep.on_retry = self._retry
         self.sweep.on_warning = self._warn
         try:
-            execute(self.sweep, self._tick, address)
+            with contextlib.suppress(OutOfTimeError):
+                execute(self.sweep, self._tick, address)
         finally:
             self.listener.end()
             self._save(back_up=True)
@@ -152,6 +164,7 @@ class _Driver:
         from oodsweep.analysis.report import write_report
 
         content = write_report(self.folder)
+        content.warnings += self.deadline.warnings(self.manifest)
         for run in self.sweep.runs:
             content.warnings += run.search.rejected if run.search else []
         return content
@@ -182,6 +195,7 @@ class _Driver:
             self.sync.update(after)
 
     def _tick(self) -> None:
+        self.deadline.check()
         if time.monotonic() - self.saved > SAVE_EVERY:
             self._save(back_up=self.backup.is_due)
             self.listener.progress(self.sweep.progress())
