@@ -73,7 +73,7 @@ class Capacity:
         task = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(gpu_bytes)
         nodes = [node for node in live_nodes() if shape_of(node)[1]]
         asked = [task.options(scheduling_strategy=on(node)).remote() for node in nodes]
-        sizes = []
+        sizes: list[int] = []
         for answer in asked and ray.wait(asked, num_returns=len(asked), timeout=_PATIENCE)[0]:
             with contextlib.suppress(ray.exceptions.RayError):
                 sizes += ray.get(answer)

@@ -61,7 +61,7 @@ def _serve(listener: socket.socket, lifeline: int) -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(nowhere, stream)
-    while lifeline not in select.select([listener, lifeline], [], [])[0]:
+    while lifeline not in select.select([listener.fileno(), lifeline], [], [])[0]:
         with listener.accept()[0] as stub:
             if os.fork() == 0:
                 listener.close()
@@ -70,7 +70,7 @@ def _serve(listener: socket.socket, lifeline: int) -> None:
 
 def _work(stub: socket.socket, lifeline: int) -> NoReturn:
     def end_with_either() -> None:
-        select.select([stub, lifeline], [], [])
+        select.select([stub.fileno(), lifeline], [], [])
         os._exit(1)
 
     try:

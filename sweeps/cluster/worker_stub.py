@@ -37,4 +37,5 @@ def _is_forked(words: list[str]) -> bool:
 
 if __name__ == "__main__" and not _is_forked(sys.argv[1:]):
     script = Path(next(word for word in sys.argv[1:] if word.endswith(".py")))
-    os.execv(sys.executable, [sys.executable, script.with_name("setup_worker.py"), *sys.argv[1:]])
+    rays_own = str(script.with_name("setup_worker.py"))
+    os.execv(sys.executable, [sys.executable, rays_own, *sys.argv[1:]])
