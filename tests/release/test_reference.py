@@ -9,6 +9,7 @@ from oodsweep.core.detectors import DETECTORS
 from oodsweep.core.methods.diffusion.settings import DiffusionSettings
 from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.settings import TrainSettings
+from oodsweep.sweeps.config.budget import Budget
 from oodsweep.sweeps.config.loading import load_study
 from oodsweep.sweeps.config.resources import Resources
 from oodsweep.sweeps.config.space import Search
@@ -17,7 +18,8 @@ from oodsweep.sweeps.config.trainings import extent
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = {
-    "study-file.md": [Study, Model, TrainSettings, Search, DiffusionSettings, Analyses, Generation],
+    "study-file.md": [Study, Model, TrainSettings, DiffusionSettings, Analyses, Generation],
+    "search.md": [Search, Budget],
     "sharding.md": [Resources, EngineSettings],
     "data.md": [DataSpec],
 }
