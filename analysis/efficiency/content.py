@@ -46,7 +46,7 @@ def efficiency_content(pool: Pool) -> Content:
 
 
 def _learning(pool: Pool, statistics: Statistics) -> Section:
-    caption = "Means over seeds, and from three seeds on their 95% band. Small marks are seeds."
+    caption = "Means over seeds, with a 95% band given three or more. Small marks are seeds."
     items: list[Table | Plot] = [
         Plot(f"learning-{id}", learning_figure(pool, id, statistics.needs), caption)
         for id in sorted(set(pool.cells["id"]))

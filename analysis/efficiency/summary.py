@@ -37,7 +37,7 @@ def efficiency_summary(
             f"Intervals allow for the {count} seeds and for the sampling of the test rows."
         ]
     if doubts:
-        certainty.append(f"Take care: {listed(d.gist for d in doubts[:_MOST_DOUBTS])}.")
+        certainty.append(f"Take care: {'; '.join(d.gist for d in doubts[:_MOST_DOUBTS])}.")
     steps = [*(doubt.remedy for doubt in doubts[:_MOST_DOUBTS]), _next(pool, needs)]
     figure = f"learning-{sets[0]}"
     if not needs and statistics.robustness["seeds"].any():
@@ -116,6 +116,6 @@ def _next(pool: Pool, needs: list[Need]) -> str:
     if needs and math.isnan(needs[0].size):
         return "To reach the target, add larger sizes, or a stronger model or method."
     if needs and needs[0].extrapolated:
-        return f"Check the estimate: label about {about(needs[0].size)} and add that size."
+        return f"Check the estimate: add a size of about {about(needs[0].size)}."
     advice = "" if needs else " Set `target` to learn how many labels a score takes."
     return f"Take the best model with `oodsweep export`.{advice}"

@@ -66,7 +66,7 @@ def _resource(name: str) -> str:
 
 def _with_code(text: str) -> Markup:
     """The escaped text, with what stands in backticks as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _item(rendered: Rendered) -> dict[str, Any]:

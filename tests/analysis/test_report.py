@@ -62,6 +62,7 @@ def test_the_page_is_self_contained_and_text_stays_text(full):
     for link in re.findall(r'<a href="([^"]*)"', page):
         assert f'id="{link[1:]}"' in page if link.startswith("#") else (folder / link).exists()
     assert re.findall("<h2>(.*)</h2>", page)[0] == "Answer"
+    assert "with <code>oodsweep export</code>" in page
     assert not re.search("<details[^>]* open", page)
 
 
