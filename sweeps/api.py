@@ -3,6 +3,7 @@
 Heavy libraries are imported by the functions that need them.
 """
 
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,6 +88,7 @@ def run(
         retry_failed: Whether trials that failed run again.
         listener: Is told of progress.
     """
+    started = time.monotonic()
     if in_job():
         require_lasting("--out", out)
         require_lasting("--store", store)
@@ -116,6 +118,7 @@ def run(
             optuna=optuna,
             mlflow=mlflow,
             retry_failed=retry_failed,
+            started=started,
         )
     return _results(folder, content)
 
@@ -180,11 +183,13 @@ def plan(
     *,
     overrides: Mapping[str, Any] | None = None,
     store: str | None = None,
+    address: str | None = None,
 ) -> "Preview":
     """Check a study, and say what `run` would do. Trains nothing.
 
     Args:
         study, out, overrides, store: As for `run`. Work that is stored there counts as done.
+        address: The Ray cluster that the time is estimated for, in place of this machine.
     """
     from oodsweep.sweeps.config.loading import load_study
 
@@ -193,7 +198,7 @@ def plan(
     from oodsweep.sweeps.scheduling.dry_run import preview
 
     folder = Path(out or default_folder(loaded.name)).expanduser()
-    return preview(make_plan(loaded, partial=True), folder, store)
+    return preview(make_plan(loaded, partial=True), folder, store, address)
 
 
 def status(folder: str | Path) -> pd.DataFrame:

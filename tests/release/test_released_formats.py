@@ -49,6 +49,7 @@ def test_it_resumes_with_only_the_new_work(released):
     old = after[after["seed"] == 0].reset_index(drop=True)
     pd.testing.assert_frame_equal(old[before.columns], before)
     studies = optuna.get_all_study_summaries(f"sqlite:///{released}/run/optuna.db")
+    studies = [study for study in studies if not study.study_name.endswith("/settings")]
     assert sum(study.n_trials for study in studies) == len(after) == 2 * len(before)
     with closing(sqlite3.connect(shutil.copy(released / "run" / "mlflow.db", released))) as alone:
         query = "SELECT count(*) FROM tags WHERE key = 'level' AND value = 'trial'"
