@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -12,17 +12,17 @@ from oodsweep.core.data.examples import Examples
 from oodsweep.core.manifest import Range
 from oodsweep.core.measurements import Pass
 from oodsweep.core.model_config import ModelRef
-from oodsweep.core.models import count_parameters, count_word_parameters, load_config
+from oodsweep.core.models import count_parameters, count_word_parameters, load_config, model_kind
 from oodsweep.core.training.settings import BEST_CHECKS, TrainSettings
 from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.scheduling.speed import Work
 
 # Set from the times of single steps and passes on a CPU. benchmarks/forecast.py checks the sum.
 _BYTES_A_TOKEN = 4.4
-_FLOPS_A_HIDDEN_VALUE = 1500
+_FLOPS_A_HIDDEN_VALUE = 2200
 """Norms, activations and copies, in each layer."""
-_FLOPS_AN_ATTENTION_VALUE = 150
-_FLOPS_A_LOGIT = 100
+_FLOPS_AN_ATTENTION_VALUE = 300
+_FLOPS_A_LOGIT = 130
 _FLOPS_AN_UPDATE = 250
 """Of one weight, by clipping and AdamW."""
 _FLOPS_A_LOADED_WEIGHT = 250
@@ -41,12 +41,12 @@ _lengths: dict[str, list[float]] = {}
 class Shape:
     """A model that reads windows of `longest` tokens. `decoded` is a `Method.decoded_share`."""
 
-    layers: int
+    layers: float
     width: int
     heads: int
     vocabulary: int
     words: int
-    body: int
+    body: float
     """The weights of the word embeddings, and all others."""
     longest: int
 
@@ -58,6 +58,11 @@ class Shape:
         )
         body = count_parameters(model) - words
         return cls(layers, config.hidden_size, heads, config.vocab_size, words, body, longest)
+
+    def as_classifier(self) -> "Shape":
+        """About half of the last layer is computed for one token alone."""
+        layers = self.layers - 0.5
+        return replace(self, layers=layers, body=self.body * layers / self.layers)
 
     @property
     def job(self) -> Work:
@@ -86,6 +91,8 @@ class CellCost:
         assert cell.method is not None
         self.cell, self.shape = cell, Shape.of(cell.config.model, cell.config.max_length)
         self._decoded = cell.method.decoded_share
+        if "logits" in cell.method.gives and model_kind(cell.config.model) == "encoder":
+            self.shape = self.shape.as_classifier()
         self._rows = {rows.digest: rows for rows in cell.data.values()}
 
     @cached_property

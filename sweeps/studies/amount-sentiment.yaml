@@ -16,9 +16,13 @@ models:
   - {name: nyu-mll/roberta-base-1B-3, label: RoBERTa 1B}
 sizes: [32, 64, 128, 256, 512, 1024, 2048, 4096, all]
 seeds: [0, 1, 2, 3, 4]
+dev_limit: 2000
 train: {epochs: 3, min_steps: 1000, max_length: 512}
 search:
   sampler: grid
+  transfer: false  # The paper tunes each size separately. With true, it trains far less.
   space:
     learning_rate: [1.0e-5, 2.0e-5, 5.0e-5]
     batch_size: [2, 4, 8]
+  from_size:
+    8192: {batch_size: [32]}

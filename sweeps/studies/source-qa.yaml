@@ -21,9 +21,14 @@ models:
   - {name: nlpaueb/legal-bert-base-uncased, label: LegalBERT}
 sizes: [128, 512, 2048, 8192, 32768, all]
 seeds: [0, 1, 2, 3, 4]
+dev_limit: 2000
 train: {epochs: 3, min_steps: 1000, max_length: 384}
 search:
   sampler: grid
+  transfer: false  # The paper tunes each size separately. With true, it trains far less.
   space:
     learning_rate: [1.0e-5, 2.0e-5, 5.0e-5]
     batch_size: [2, 4, 8]
+  from_size:
+    8192: {batch_size: [32]}
+    32768: {epochs: [2]}
