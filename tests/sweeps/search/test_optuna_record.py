@@ -8,6 +8,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.importance import get_param_importances
 
 from oodsweep.analysis.search.sharing import history_warnings
+from oodsweep.core.calibration import calibrate
 from oodsweep.core.manifest import Manifest, Range
 from oodsweep.core.trials import TrialResult, result_file
 from oodsweep.sweeps.search.distributions import distributions_of
@@ -107,3 +108,20 @@ def test_a_database_of_format_1_is_brought_up_to_date_without_training(tmp_path)
             choices = dict.fromkeys(cell.space, CategoricalDistribution([1e-5, 3e-3]))
             assert recorded.distributions == choices
             assert recorded.duration.total_seconds() == pytest.approx(trial.seconds, abs=1e-5)
+
+
+def test_the_choice_of_s_t_and_lambda_is_a_study(detection):
+    rivals = [
+        c for c in calibrate(detection.manifest, detection.store) if c.detector == "diffusion_maha"
+    ]
+    [chosen] = [each for each in rivals if each.selected]
+    name = f"films/{chosen.model}/diffusion_maha/n120/seed0/settings"
+    study = optuna.load_study(study_name=name, storage=f"sqlite:///{detection.folder}/optuna.db")
+    tried = {
+        (trial.params["s"], trial.params["t"], trial.params["lambda"]) for trial in study.trials
+    }
+    assert tried == {(6, 100, 0.5), (6, 700, 0.5), (12, 100, 0.5), (12, 700, 0.5)}
+    assert study.best_value == chosen.dev_auroc
+    assert [trial.params["t"] for trial in study.trials if trial.user_attrs["selected"]] == [
+        chosen.setting["t"]
+    ]

@@ -1,0 +1,95 @@
+"""What `plan` and the progress line foretell, and stopping in time."""
+
+import pytest
+
+from oodsweep.core.manifest import Manifest
+from oodsweep.core.store import Store
+from oodsweep.core.trials import TrialResult, result_file
+from oodsweep.sweeps import api
+from oodsweep.sweeps.cli.summaries import ending, show_preview
+from oodsweep.sweeps.config.loading import load_study
+from oodsweep.sweeps.planning.plan import make_plan
+from oodsweep.sweeps.scheduling import deadline, forecast
+from oodsweep.sweeps.scheduling.job_queue import JobQueue
+from oodsweep.sweeps.scheduling.speed import TYPICAL_CORE, measure_core
+from oodsweep.sweeps.search.optuna_storage import open_storage
+from support.searches import QUICK, search
+from support.studies import Inline, efficiency_study
+
+
+@pytest.fixture
+def study(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(forecast, "measure_core", lambda: TYPICAL_CORE)
+    monkeypatch.setattr(forecast, "cores", lambda: 2)
+    return efficiency_study(tmp_path, tiny(), train=QUICK)
+
+
+@pytest.fixture
+def plan(study, tmp_path):
+    return lambda **keys: api.plan(study, tmp_path / "out", overrides=keys)
+
+
+def test_steps_follow_the_batch_size_the_rungs_and_shared_trials(plan):
+    grid = {"train": {"epochs": 3}, "search": {"space": {"batch_size": [4, 8, 16]}}}
+    assert plan(**grid).cells["steps"].tolist() == [3 * (4 + 2 + 1), 3 * (16 + 8 + 4)]
+    halving = {"pruner": "halving", "space": {"learning_rate": [1e-5, 1e-4, 1e-3]}}
+    assert plan(train={"steps": 30}, search=halving).cells["steps"].tolist() == [3 * 10 + 30] * 2
+    shared = plan(sizes=[16], methods=[{"name": "finetune", "wise_ft": [0.5, 1.0]}])
+    assert shared.cells["steps"].tolist() == [2 * 3, 0]
+
+
+def test_time_is_spread_over_the_slots_unless_trials_wait_for_each_other(plan):
+    rates = {"learning_rate": {"low": 1e-5, "high": 1e-3}}
+    keys = {"sizes": [16], "train": {"steps": 100_000}}
+    for sampler, at_once in [("random", 2), ("tpe", 1)]:
+        preview = plan(search={"space": rates, "sampler": sampler, "startup_trials": 1}, **keys)
+        in_jobs = preview.cells["seconds"].sum()
+        assert preview.forecast.seconds == pytest.approx(in_jobs / at_once, rel=0.02)
+
+
+def test_a_plan_shows_steps_time_and_money(plan, capsys):
+    preview = plan(budget={"price": 7200, "hours": 0.001})
+    assert preview.forecast.money == pytest.approx(2 * preview.forecast.seconds)
+    show_preview(preview)
+    shown = capsys.readouterr().out
+    assert "for 12 optimiser steps, on this machine's 2 cores." in shown
+    assert f"Cost: about {preview.forecast.money:.2f}, at 7200 an hour." in shown
+    assert "With a budget of 0.001 hours" in shown
+
+
+def test_a_core_is_measured_and_torch_keeps_its_threads():
+    import torch
+
+    threads = torch.get_num_threads()
+    assert min(measure_core().flops, measure_core().calls) > 0
+    assert torch.get_num_threads() == threads
+
+
+def test_the_work_left_is_corrected_by_the_trials_that_end(study, tmp_path):
+    rates = {"sizes": [16], "train.steps": 100_000, "search.space.learning_rate": [1, 2, 3]}
+    store = Store(tmp_path / "store")
+    queue = JobQueue(make_plan(load_study(study, rates)).cells, open_storage(tmp_path), store)
+    job = queue.next_job()
+    result = TrialResult(state="complete", dev_score=50, started=0, seconds=7)
+    store.write_record(result_file(job.trial.key), result)
+    queue.finish(job.key)
+    queue.running[queue.next_job().key].progress = 0.5
+    progress = queue.progress()
+    assert (progress.work_done, progress.work_left) == pytest.approx((10.5, 10.5), rel=0.01)
+
+
+@pytest.mark.slow
+def test_a_budget_finishes_first_seeds_first_and_the_next_run_goes_on(study, tmp_path, monkeypatch):
+    runner, out = Inline(), tmp_path / "out"
+    keys = {"seeds": [5, 2], "search.space": {}, "budget.hours": 4.5}
+    clock = type("Clock", (), {"monotonic": lambda: now() + 3600 * len(runner.jobs)})
+    now = deadline.time.monotonic
+    with monkeypatch.context() as patch:  # Each job takes an hour.
+        patch.setattr(deadline, "time", clock)
+        results = runner.run(study, out, overrides=keys)
+    assert ending(results) == "Stopped by its budget"
+    assert any("ran out with 2 of 4 cells done" in warning for warning in results.warnings)
+    assert results.tables["robustness"][["size", "seed"]].to_numpy().tolist() == [[16, 5], [64, 5]]
+    assert len(search(study, out, overrides=keys).trainings) == 1
+    assert {cell.state for cell in Manifest.load(out).cells} == {"done"}
+    assert api.plan(study, out, overrides=keys).forecast.seconds == 0
