@@ -71,7 +71,7 @@ def run(
     with stoppable("Finished trials are kept. Run the same command to resume."):
         from oodsweep.sweeps import api
         from oodsweep.sweeps.cli.live import LiveProgress
-        from oodsweep.sweeps.cli.summaries import show_results
+        from oodsweep.sweeps.cli.summaries import ending, show_results
         from oodsweep.sweeps.config.loading import parse_overrides
 
         results = api.run(
@@ -85,8 +85,7 @@ def run(
             retry_failed=retry_failed,
             listener=LiveProgress(),
         )
-    state = "Finished" if results.complete else "Finished with failures"
-    say(f"{state} in {duration(time.monotonic() - started)}.")
+    say(f"{ending(results)} in {duration(time.monotonic() - started)}.")
     show_results(results)
     raise typer.Exit(0 if results.complete else 1)
 
@@ -162,14 +161,24 @@ def fetch(
 
 @app.command()
 def plan(
-    study: Study, out: Out = None, overrides: Overrides = None, store: StoreUri = None
+    study: Study,
+    out: Out = None,
+    overrides: Overrides = None,
+    store: StoreUri = None,
+    address: Annotated[
+        str | None, typer.Option(help="A Ray cluster to estimate the time for.")
+    ] = None,
+    price: Annotated[
+        float | None, typer.Option(help="Of an hour there, in place of budget.price.")
+    ] = None,
 ) -> None:
-    """Check a study, and show its cells and trials, what is done and the disk needed."""
+    """Check a study, and show its trials, what is done, and the time, money and disk needed."""
     from oodsweep.sweeps import api
     from oodsweep.sweeps.cli.summaries import show_preview
     from oodsweep.sweeps.config.loading import parse_overrides
 
-    show_preview(api.plan(study, out, overrides=parse_overrides(overrides or []), store=store))
+    keys = parse_overrides(overrides or []) | ({} if price is None else {"budget.price": price})
+    show_preview(api.plan(study, out, overrides=keys, store=store, address=address))
 
 
 @app.command()
