@@ -9,6 +9,7 @@ from oodsweep.core.methods import METHODS, network_class
 from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.plugins import describe
 from oodsweep.core.schema import key_of
+from oodsweep.sweeps.config.space import SEARCHABLE, ends_of
 from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.planning.model_check import check_model
 
@@ -31,6 +32,9 @@ def check_cells(cells: list[Cell]) -> None:
 def _check_network(cell: Cell, config: ModelConfig) -> None:
     try:
         network_class(config).check(config)
+        for name, dimension in cell.search.space.items() if cell.search else ():
+            for value in ends_of(dimension) if name not in SEARCHABLE else ():
+                network_class(config).check(cell.trial({name: value}).config)
         check_model(config, cell.train, cell.record.model)
     except Exception as error:
         if config.plugin is None or isinstance(error, OodsweepError):

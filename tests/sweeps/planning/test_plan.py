@@ -61,6 +61,11 @@ def test_the_vocabulary_costs_only_the_methods_that_decode(tiny, tmp_path):
             {"data.gadgets.labels": {"positive": "good"}},
             "'?good'? cannot be scored",
         ),
+        (
+            efficiency_study,
+            {"methods": ["lora"], "search.space.target_modules": ["query", "qeury"]},
+            "no linear layer 'qeury'",
+        ),
         (efficiency_study, {"methods": ["prompt"], "prompt": "nli"}, "holds single texts"),
         (efficiency_study, {"methods": ["prompt"], "prompt": UNKNOWN}, "'zzz' must consist of"),
         (
