@@ -55,12 +55,12 @@ def make_trainer(cell: dict[str, Any], tokenizer: Any, dev: list[Any], folder: s
         learning_rate=settings["learning_rate"],
         per_device_train_batch_size=settings["batch_size"],
         per_device_eval_batch_size=32,
-        max_steps=cell["steps"],
+        max_steps=max(cell["steps"].values()),
         weight_decay=settings["weight_decay"],
         max_grad_norm=settings["max_grad_norm"],
         optim="adamw_torch_fused",
         eval_strategy="steps",
-        eval_steps=cell["steps"],
+        eval_steps=max(cell["steps"].values()),
         save_strategy="no",
         logging_strategy="no",
         report_to=[],
@@ -81,23 +81,40 @@ def make_trainer(cell: dict[str, Any], tokenizer: Any, dev: list[Any], folder: s
     return trainer
 
 
-def search(trainer: Any, rates: list[float], backend: str, folder: str) -> Any:
+def search(trainer: Any, cell: dict[str, Any], backend: str, folder: str) -> Any:
     """The winner's weights."""
     import transformers
 
+    steps, batch = (
+        {int(n): count for n, count in cell["steps"].items()},
+        "per_device_train_batch_size",
+    )
+    grid, lengths = (
+        {"learning_rate": cell["rates"], batch: list(steps)},
+        ("max_steps", "eval_steps"),
+    )
     if backend == "ray":
         import ray
         from ray import tune
 
         keeper: Any = ray.remote(num_cpus=0)(Keeper).remote()
-        space: Any = lambda _: {"learning_rate": tune.grid_search(rates)}  # noqa: E731
+
+        def space(trial: Any) -> dict[str, Any]:
+            length = tune.sample_from(lambda config: steps[config[batch]])
+            return {k: tune.grid_search(v) for k, v in grid.items()} | dict.fromkeys(
+                lengths, length
+            )
+
         options = {"n_trials": 1, "reuse_actors": True, "storage_path": folder, "verbose": 0}
     else:
         import optuna
 
-        keeper, grid = Keeper(), {"learning_rate": rates}
-        space = lambda trial: {k: trial.suggest_categorical(k, v) for k, v in grid.items()}  # noqa: E731
-        options = {"n_trials": len(rates), "sampler": optuna.samplers.GridSampler(grid, seed=0)}
+        def space(trial: Any) -> dict[str, Any]:
+            chosen = {k: trial.suggest_categorical(k, v) for k, v in grid.items()}
+            return chosen | dict.fromkeys(lengths, steps[chosen[batch]])
+
+        keeper, points = Keeper(), len(cell["rates"]) * len(steps)
+        options = {"n_trials": points, "sampler": optuna.samplers.GridSampler(grid, seed=0)}
 
     class Keep(transformers.TrainerCallback):
         def on_evaluate(self, *_: Any, metrics: Any, model: Any, **__: Any) -> None:
@@ -123,16 +140,27 @@ def run_cells(task: dict[str, Any], cells: list[dict[str, Any]], backend: str) -
     for cell in cells:
         with tempfile.TemporaryDirectory() as folder:
             trainer = make_trainer(cell, tokenizer, dev, folder)
-            weights = search(trainer, task["rates"], backend, folder)
+            weights = search(trainer, cell, backend, folder)
             trainer.model = trainer.model_wrapped = trainer.call_model_init()
             trainer.model.load_state_dict(weights)
             scores = {n: trainer.predict(rows).metrics["test_score"] for n, rows in tests.items()}
         print(json.dumps({"size": len(cell["train"]["text"]), "scores": scores}), flush=True)
 
 
+def shares(cells: list[dict[str, Any]], count: int) -> list[list[dict[str, Any]]]:
+    """Each cell, longest first, goes to the process that has the fewest rows to train on."""
+
+    def rows(cell: dict[str, Any]) -> int:
+        return sum(int(batch) * steps for batch, steps in cell["steps"].items())
+
+    parts: list[list[dict[str, Any]]] = [[] for _ in range(count)]
+    for cell in sorted(cells, key=rows, reverse=True):
+        min(parts, key=lambda part: sum(map(rows, part))).append(cell)
+    return parts
+
+
 def main(file: str, form: str, share: str | None = None) -> None:
     task, cores = json.loads(Path(file).read_text()), os.cpu_count() or 1
-    cells = sorted(task["cells"], key=lambda cell: (-cell["steps"], len(cell["train"]["text"])))
     if form == "processes" and share is None:
         alone = os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
         command = [sys.executable, __file__, file, form]
@@ -145,7 +173,7 @@ def main(file: str, form: str, share: str | None = None) -> None:
             )
 
             stack.enter_context(ray_cluster(None))
-        if own := cells if share is None else cells[int(share) :: cores]:
+        if own := task["cells"] if share is None else shares(task["cells"], cores)[int(share)]:
             run_cells(task, own, "ray" if form == "ray" else "optuna")
 
 

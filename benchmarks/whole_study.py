@@ -2,9 +2,9 @@
 
     .venv/bin/python benchmarks/whole_study.py STUDY [--forms processes] [--repeats 3]
 
-The study fine-tunes one model on one ID set, over a grid of learning rates. The peer is handed
-the same subsamples, ready parsed. Every form runs once, and the fastest goes on. DIR holds
-`accelerate`, which only the peer needs.
+The study fine-tunes one model on one ID set, over a grid of learning rates and batch sizes. The
+peer is handed the same subsamples, ready parsed, and runs the whole grid in every cell. Every form
+runs once, and the fastest goes on.
 """
 
 import argparse
@@ -25,6 +25,8 @@ from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.models import fetch_weights
 from oodsweep.core.networks.classifier import targets
 from oodsweep.sweeps.config.loading import load_study
+from oodsweep.sweeps.config.space import ends_of
+from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.planning.plan import make_plan
 
 Outcome = tuple[float, pd.DataFrame]
@@ -35,30 +37,34 @@ def split_for_peer(config: ModelConfig, rows: Examples) -> dict[str, Any]:
     return {"text": rows.text, "pair": rows.pair, "labels": targets(config, rows).tolist()}
 
 
-def cell_for_peer(config: ModelConfig, settings: Any, rows: Examples) -> dict[str, Any]:
+def cell_for_peer(cell: Cell) -> dict[str, Any]:
+    config, settings, rows, space = cell.config, cell.settings, cell.train, cell.record.space
+    assert config is not None
+    assert settings is not None
+    sizes = ends_of(space.get("batch_size", [settings.batch_size]))
     return {
         "model": [config.model.source, len(config.classes)],
         "seed": config.seed,
         "settings": settings.model_dump(),
-        "steps": settings.total_steps(len(rows)),
+        "rates": space.get("learning_rate", [settings.learning_rate]),
+        "steps": {n: settings.updated({"batch_size": n}).total_steps(len(rows)) for n in sizes},
         "train": split_for_peer(config, rows),
     }
 
 
 def task_for_peer(study: str) -> dict[str, Any]:
     plan = make_plan(load_study(study))
-    first, space = plan.cells[0], plan.study.search.space
+    first, names = plan.cells[0], {"learning_rate", "batch_size"}
     series = {(cell.record.id, cell.record.model, cell.record.method) for cell in plan.cells}
-    if len(series) > 1 or first.record.method != "finetune" or list(space) != ["learning_rate"]:
-        sys.exit("The study must fine-tune one model on one ID set, over learning rates alone.")
+    if len(series) > 1 or first.record.method != "finetune" or first.record.space.keys() - names:
+        sys.exit("The study must fine-tune one model on one ID set, over rates and batch sizes.")
     assert first.config is not None
     fetch_weights(first.config.model)
     tests = plan.datasets.tests_of(first.record.id)
     sets = {"dev": first.dev} | {name.split("/")[0]: plan.datasets.splits[name] for name in tests}
     return {
-        "rates": space["learning_rate"],
         "sets": {name: split_for_peer(first.config, rows) for name, rows in sets.items()},
-        "cells": [cell_for_peer(c.config, c.settings, c.train) for c in plan.cells if c.config],
+        "cells": [cell_for_peer(cell) for cell in plan.cells],
     }
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from oodsweep.analysis.prose import counted, listed
-from oodsweep.analysis.search.history import completed
+from oodsweep.analysis.search.history import completed, is_number
 from oodsweep.core.manifest import CellRecord, Manifest, Number, Range
 
 _MARGIN = 0.05
@@ -28,13 +28,15 @@ def edge_warnings(manifest: Manifest) -> list[str]:
     return [
         f"The best {name} is at the {side} edge of the search space ({bound:g}) in {len(cells)} of "
         f"{counted(searches[name], 'cell')}, of {listed(cell.series for cell in cells)}. A better "
-        f"value may lie beyond it: widen `search.space.{name}`."
+        "value may lie beyond it: widen `search.space`."
         for (name, side, bound), cells in sorted(at_edge.items())
         if _telling(name, cells, manifest)
     ]
 
 
 def _edge(space: list[Any] | Range, value: Any) -> tuple[str, Number] | None:
+    if not isinstance(space, Range) and not all(map(is_number, [*space, value])):
+        return None
     low, high = (space.low, space.high) if isinstance(space, Range) else (min(space), max(space))
     if low == high:
         return None

@@ -27,6 +27,10 @@ def completed(cell: CellRecord) -> list[tuple[dict[str, Any], float]]:
     ]
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 def searched(manifest: Manifest) -> list[CellRecord]:
     """The cells that have trials to compare."""
     return [cell for cell in manifest.cells if len(completed(cell)) > 1]
@@ -68,6 +72,8 @@ def history_figure(manifest: Manifest) -> Figure:
         history.plot(np.arange(1, places.max() + 1), np.mean(best, axis=0), color=dots["color"])
         for name, axes in panels.items():
             values = [params.get(name, math.nan) for cell in own for params, _ in completed(cell)]
+            if words := _words(name, cells):
+                values = [words.index(str(v)) if str(v) in words else math.nan for v in values]
             axes.plot(values, np.concatenate(gaps), **dots)
     history.set_xlabel("Complete trials")
     history.xaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -81,7 +87,18 @@ def history_figure(manifest: Manifest) -> Figure:
     return figure
 
 
+def _words(name: str, cells: Sequence[CellRecord]) -> list[str]:
+    """The values of a hyperparameter that is not a number; else none."""
+    values = [params[name] for c in cells for params, _ in completed(c) if name in params]
+    return [] if all(map(is_number, values)) else sorted(set(map(str, values)))
+
+
 def _scale(axes: Axes, name: str, cells: Sequence[CellRecord]) -> None:
+    axes.set_xlabel(name)
+    if words := _words(name, cells):
+        axes.set_xticks(range(len(words)), words)
+        axes.set_xlim(-0.5, len(words) - 0.5)
+        return
     values = sorted({params[name] for c in cells for params, _ in completed(c) if name in params})
     ranges = [space for cell in cells if isinstance(space := cell.space.get(name), Range)]
     logarithmic = any(space.log for space in ranges) if ranges else values[-1] >= 4 * values[0]
@@ -97,4 +114,3 @@ def _scale(axes: Axes, name: str, cells: Sequence[CellRecord]) -> None:
         axes.xaxis.set_minor_locator(NullLocator())
     else:
         axes.xaxis.set_major_locator(MaxNLocator(4))
-    axes.set_xlabel(name)

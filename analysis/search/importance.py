@@ -10,7 +10,7 @@ from oodsweep.analysis.search.history import completed, searched
 from oodsweep.core.manifest import CellRecord, Manifest
 
 _LEVELS = 4
-"""A hyperparameter with more values than this is cut into as many bins of equal count."""
+"""A number with more values than this is cut into as many bins of equal count."""
 
 
 def importance_table(manifest: Manifest) -> pd.DataFrame:
@@ -37,7 +37,7 @@ def _main_effect(cells: list[CellRecord], name: str) -> float:
         for params, score in completed(cell)
     ]
     owners, values, scores = (np.array(column) for column in zip(*trials, strict=True))
-    if len(np.unique(values)) > _LEVELS:
+    if values.dtype.kind in "if" and len(np.unique(values)) > _LEVELS:
         values = np.searchsorted(np.quantile(values, np.arange(1, _LEVELS) / _LEVELS), values)
     data = np.column_stack([scores, values[:, None] == np.unique(values)]).astype(float)
     for owner in np.unique(owners):

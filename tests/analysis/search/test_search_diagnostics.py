@@ -74,3 +74,16 @@ def test_history_knows_which_way_is_better(kind, line):
     trials = [({"lr": 1}, 3.0), ({"lr": 2}, 1.0), ({"lr": 3}, 4.0)]
     figure = history_figure(manifest(cell(trials, {}), kind=kind))
     assert list(figure.axes[0].lines[1].get_ydata()) == line
+
+
+def test_words_and_booleans_have_no_edges_and_an_axis_of_their_own():
+    space = {"pooling": list("edcba"), "normalise": [True, False]}
+    grid = itertools.product(*space.values())
+    trials = [({"pooling": p, "normalise": n}, float(p == "e")) for p, n in grid]
+    searched = manifest(cell(trials, space))
+    assert edge_warnings(searched) == []
+    assert importance_table(searched)["importance"].tolist() == pytest.approx([0, 100])
+    ticks = [
+        [t.get_text() for t in axes.get_xticklabels()] for axes in history_figure(searched).axes
+    ]
+    assert ticks[1:] == [["False", "True"], list("abcde")]

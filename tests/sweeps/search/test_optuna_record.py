@@ -1,8 +1,11 @@
 """What Optuna's own tools find in a run folder."""
 
+import json
 import tarfile
+from wsgiref.util import setup_testing_defaults
 
 import optuna
+import optuna_dashboard
 import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.importance import get_param_importances
@@ -125,3 +128,19 @@ def test_the_choice_of_s_t_and_lambda_is_a_study(detection):
     assert [trial.params["t"] for trial in study.trials if trial.user_attrs["selected"]] == [
         chosen.setting["t"]
     ]
+
+
+def test_the_dashboard_serves_every_study(detection):
+    app = optuna_dashboard.wsgi(f"sqlite:///{detection.folder}/optuna.db")
+
+    def get(path):
+        request, statuses = {"PATH_INFO": path}, []
+        setup_testing_defaults(request)
+        body = b"".join(app(request, lambda status, *_: statuses.append(status)))
+        assert statuses == ["200 OK"]
+        return json.loads(body)
+
+    listed = get("/api/studies")["study_summaries"]
+    served = {s["study_name"]: len(get(f"/api/studies/{s['study_id']}")["trials"]) for s in listed}
+    cells = {cell.name: len(cell.trials) for cell in searched(detection.folder)}
+    assert cells.items() < served.items()
