@@ -50,7 +50,9 @@ class Checkpoints:
         with contextlib.ExitStack() as files:
             try:
                 file = files.enter_context(self.store.on_disk(name))
-                intact = self.store.read(f"{name}.digest") == digest_of_file(file).encode()
+                digest, check = digest_of_file(file).encode(), f"{name}.digest"
+                # Earlier releases wrote no digest.
+                intact = not self.store.exists(check) or self.store.read(check) == digest
             except FileNotFoundError:
                 intact = False
             if self.engine.any_rank(not intact):

@@ -1,7 +1,5 @@
 """The engine that shards one training over several ranks, with DeepSpeed's ZeRO."""
 
-import contextlib
-import ctypes
 import logging
 import os
 import socket
@@ -16,6 +14,7 @@ from oodsweep.core.columns import Columns
 from oodsweep.core.model_config import OutputSpec
 from oodsweep.core.networks.base import Outputs
 from oodsweep.core.networks.stowing import Stowed
+from oodsweep.core.training.allocator import return_freed_memory
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.memory import bucket_size
 from oodsweep.core.training.optimizer import make_optimizer, set_learning_rate, trained_weights
@@ -72,7 +71,7 @@ class ShardedEngine(Engine):
     def place(self) -> None:
         self.rank, self.ranks = distributed.get_rank(), distributed.get_world_size()
         if self.options.shards_weights:
-            _return_freed_memory()
+            return_freed_memory()
         super().place()
 
     def stows(self) -> bool:
@@ -193,12 +192,3 @@ class ShardedEngine(Engine):
     def close(self) -> None:
         if self.sharded is not None:
             self.sharded.destroy()
-
-
-def _return_freed_memory() -> None:
-    """Gathered weights come and go between blocks that stay, and glibc would keep the holes."""
-    trim_threshold, mmap_threshold = -1, -3
-    with contextlib.suppress(AttributeError, OSError, TypeError):  # Other C libraries.
-        tune = ctypes.CDLL(None).mallopt
-        tune(trim_threshold, 2**24)
-        tune(mmap_threshold, 2**18)

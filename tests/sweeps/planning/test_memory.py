@@ -8,10 +8,15 @@ import pytest
 
 from oodsweep.core.errors import InputError
 from oodsweep.core.models import resolve_model
+from oodsweep.core.store import Store
+from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.sweeps import api
+from oodsweep.sweeps.cluster import worker
+from oodsweep.sweeps.cluster.faults import NoMemoryError
 from oodsweep.sweeps.config.loading import load_study
 from oodsweep.sweeps.planning.memory import GIB, chosen_engine, memory_needed, sizing_warnings
 from oodsweep.sweeps.planning.plan import make_plan
+from oodsweep.sweeps.scheduling.jobs import TrainJob
 from support.studies import efficiency_study
 
 LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16}
@@ -76,3 +81,17 @@ def test_auto_refuses_a_key_that_it_would_override(tiny, tmp_path):
     study = efficiency_study(tmp_path, tiny(), engine={"type": "auto", "accumulation": 2})
     with pytest.raises(InputError, match="`auto` picks `accumulation`"):
         api.plan(study, tmp_path)
+
+
+def test_ranks_that_run_out_of_memory_start_again_with_smaller_parts(cells, tmp_path, monkeypatch):
+    tried = []
+
+    def run_out(work, job, store, on_progress):
+        tried.append(job.engine.layout.removeprefix("8 ranks, ZeRO 2"))
+        raise NoMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(worker, "train_on_ranks", run_out)
+    cell, engine = cells["finetune"], EngineSettings(type="deepspeed", workers=8)
+    with pytest.raises(NoMemoryError):
+        worker.do_job(TrainJob(cell.trial({}), cell.resources, engine), Store(tmp_path))
+    assert tried == ["", ", 2 parts", ", 4 parts", ", 4 parts, checkpointing"]
