@@ -1,13 +1,12 @@
 """Doing one job, inside a Ray worker."""
 
 import contextlib
-import ctypes
 import gc
 import time
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -17,6 +16,7 @@ from oodsweep.core.models import silence_libraries
 from oodsweep.core.plugins import describe
 from oodsweep.core.scoring import run_passes, run_scorers
 from oodsweep.core.store import Store, StoreError
+from oodsweep.core.training.allocator import keep_freed_memory
 from oodsweep.core.training.engine import Engine
 from oodsweep.core.training.engine_settings import EngineSettings
 from oodsweep.core.training.trainer import Trainer
@@ -79,7 +79,7 @@ def set_up(job: Job) -> torch.device:
 
 def prepare_process(threads: int) -> None:
     silence_libraries()
-    _keep_freed_memory()
+    keep_freed_memory()
     _limit_blas(threads)
     torch.set_num_threads(threads)
 
@@ -128,13 +128,3 @@ def run_rank(job: Job, store: Store, on_progress: OnProgress) -> None:
 def _limit_blas(threads: int) -> None:
     """A forked worker has NumPy's threads as the driver has them: one for every core."""
     threadpool_limits(threads, "blas")
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back at once, and each step then pays for fresh pages."""
-    trim_threshold, mmap_threshold = -1, -3
-    with contextlib.suppress(AttributeError, OSError, TypeError):  # Other C libraries.
-        tune = ctypes.CDLL(None).mallopt
-        tune(trim_threshold, 2**29)
-        tune(mmap_threshold, 2**25)
