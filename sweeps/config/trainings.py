@@ -108,7 +108,8 @@ def _trainings(study: Study, model: Model, entry: MethodEntry, name: str) -> Ite
         raise ValueError(f"'{entry.name}' works for {kind.task}, and the task is {study.task}")
     if not study.is_detection and "prediction" not in kind.gives:
         raise ValueError(f"'{entry.name}' predicts no labels, so only detectors can read it")
-    keys = dict(study) | {"prompt": model.prompt or study.prompt}
+    own = {"prompt": model.prompt or study.prompt, "diffusion": study.diffusion.listed()}
+    keys = dict(study) | own
     settings = TrainSettings.model_validate(kind.train)
     for level in (study, model, entry):
         settings = settings.updated(given(level.train))

@@ -1,6 +1,5 @@
 """A cell: one ID set, model, method, training size and seed, with all that it must produce."""
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -17,6 +16,7 @@ from oodsweep.core.training.settings import TrainSettings
 from oodsweep.core.trials import Snapshots, Trial
 from oodsweep.sweeps.config.resources import Resources
 from oodsweep.sweeps.config.space import SEARCHABLE, Params, Search
+from oodsweep.sweeps.planning.ranges import Ranges
 
 
 @dataclass
@@ -64,8 +64,8 @@ class Cell:
     variants: list[tuple[str, Variant]] = field(default_factory=list)
     """Each setting of each detector."""
     extras: list[Extra] = field(default_factory=list)
-    token_cost: float = 1.0
-    """The weights that a token is multiplied by, on its way through the network."""
+    ranges: Ranges | None = None
+    """If t, λ or β is a range. `variants`, and a β that TPE is yet to choose, are stand-ins."""
 
     @property
     def train(self) -> Examples:
@@ -172,24 +172,3 @@ class Cell:
                 standardise=variant.standardise,
             )
         )
-
-    @cached_property
-    def trial_cost(self) -> float:
-        """A rough measure of one trial's work, for ordering and for the time left."""
-        cost = self._pass_cost(self.dev)
-        if self.settings is not None:
-            rows = self.settings.total_steps(len(self.train)) * self.settings.batch_size
-            cost += 4 * self._pass_cost(self.train) * rows / len(self.train)
-        return cost
-
-    @cached_property
-    def score_cost(self) -> float:
-        specs = {scorer.spec for _, variant in self.variants for scorer, _ in variant.terms}
-        tested = [rows for split, rows in self.data.items() if not split.endswith("/train")]
-        return sum(map(self._pass_cost, tested)) * max(1, len(specs)) * max(1, len(self.s))
-
-    def _pass_cost(self, examples: Examples) -> float:
-        sample = examples.take(range(0, len(examples), math.ceil(len(examples) / 50))).joined()
-        longest = self.config.max_length if self.config else 1
-        tokens = sum(min(longest, 2 + len(text) / 4) for text in sample) / len(sample)
-        return len(examples) * tokens * self.token_cost

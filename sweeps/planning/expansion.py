@@ -15,7 +15,7 @@ from oodsweep.core.manifest import CellRecord, Role, SplitRecord
 from oodsweep.core.methods.base import Context, Extra, Method
 from oodsweep.core.metrics.tasks import counts_characters
 from oodsweep.core.model_config import ModelConfig, ModelRef, OutputSpec
-from oodsweep.core.models import count_parameters, count_word_parameters, has_task_head
+from oodsweep.core.models import count_parameters, has_task_head
 from oodsweep.core.options import value_text
 from oodsweep.core.plugins import plugin_of
 from oodsweep.core.schema import key_of
@@ -26,6 +26,7 @@ from oodsweep.sweeps.config.trainings import Training, text_variants, trainings_
 from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.planning.checks import check_cells
 from oodsweep.sweeps.planning.datasets import Datasets
+from oodsweep.sweeps.planning.ranges import ranges_of
 
 JUDGE = "none"
 """Where `refs` holds the judge of generated text: no model of a study can have this name."""
@@ -201,6 +202,9 @@ class Expansion:
             scores = engine.shards_weights or engine.type == "auto"
             plain = EngineSettings(fast_paths=engine.fast_paths)
             engine = engine.model_copy(update=same) if scores else plain
+        if settings and study.budget.hours:  # So that a training longer than the budget advances.
+            often = min(engine.checkpoint_seconds, 3600 * study.budget.hours / 5)
+            engine = engine.model_copy(update={"checkpoint_seconds": often})
         fixed = settings.model_dump(exclude_none=True) if settings else {}
         fixed = {k: v for k, v in fixed.items() if search and k not in search.space}
         identity = [config, fixed, search and search.identity, train.digest, dev.digest]
@@ -232,9 +236,10 @@ class Expansion:
         predicted = [*self.tests, *([f"{self.id}/dev"] if later else [])]
         prediction = Extra(OutputSpec(name="prediction"), predicted)
         extras = method.extras(context) if study.is_detection else [prediction]
-        skipped = (1 - method.decoded_share) * count_word_parameters(ref)
+        ood_dev, draws = self.datasets.ood_dev_of(self.id), self.id in self.datasets.draws
+        ranges = ranges_of(study, training, record, ood_dev, draws)
         return Cell(
-            record,
+            ranges.renamed(record) if ranges else record,
             sample.data,
             config,
             settings,
@@ -246,5 +251,5 @@ class Expansion:
             after_training=later,
             variants=training.variants,
             extras=[] if record.role else extras,
-            token_cost=count_parameters(ref) - skipped,
+            ranges=ranges,
         )

@@ -4,9 +4,6 @@ import pytest
 
 from oodsweep.core.errors import InputError
 from oodsweep.sweeps import api
-from oodsweep.sweeps.config.loading import load_study
-from oodsweep.sweeps.planning.plan import make_plan
-from support.models import VOCABULARY
 from support.studies import detection_study, efficiency_study
 from support.texts import reviews, write_rows
 
@@ -36,15 +33,6 @@ def test_detectors_share_trainings_and_a_model_has_its_own(tiny, tmp_path):
         ["tiny-headless", "frozen", 0],
         ["none", "none", 0],
     ]
-
-
-def test_the_vocabulary_costs_only_the_methods_that_decode(tiny, tmp_path):
-    study = detection_study(tmp_path, tiny(), detectors=["diffusion", "mlm", "msp"])
-    cells = {cell.record.method: cell for cell in make_plan(load_study(study)).cells}
-    whole, words = cells["mlm"].record.parameters, 32 * len(VOCABULARY)
-    costs = [cells[method].token_cost for method in ("finetune", "mlm", "diffusion")]
-    assert costs == pytest.approx([whole - words, whole - words * 6 / 7, whole])
-    assert cells["finetune"].trial_cost < cells["mlm"].trial_cost < cells["diffusion"].trial_cost
 
 
 @pytest.mark.parametrize(
