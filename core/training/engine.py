@@ -195,7 +195,8 @@ class Engine:
     def run_pass(self, rows: Columns, seeds: Sequence[int], spec: OutputSpec) -> Outputs:
         """In float32, as less would make scores depend on the batch; in halves if it must be."""
         self._refresh_table()
-        self.network.eval()
+        if self.network.training or self.network.model.training:
+            self.network.eval()
         try:
             with self.attention():
                 return self.network(self.batch(rows, seeds), spec)
