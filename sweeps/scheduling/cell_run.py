@@ -1,17 +1,21 @@
 """One cell on its way through search, select and score."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
+from graphlib import TopologicalSorter
 
 from oodsweep.core.manifest import CellRecord, OutputRecord
 from oodsweep.core.metrics.tasks import task_scores
+from oodsweep.core.schema import key_of
 from oodsweep.core.store import examples_file
 from oodsweep.core.trials import Snapshots, snapshots_file
 from oodsweep.sweeps.config.space import Params
-from oodsweep.sweeps.planning.cells import Cell
+from oodsweep.sweeps.planning.cells import Cell, Measurements
 from oodsweep.sweeps.scheduling.jobs import Job, ScoreJob, TrainJob
 from oodsweep.sweeps.search.cell_search import Attempt, CellSearch
 from oodsweep.sweeps.search.cell_study import Studies
+from oodsweep.sweeps.search.range_search import RangeSearch, next_beta, with_beta
 from oodsweep.sweeps.search.results import StoredResults
 from oodsweep.sweeps.search.transfer import Shortlist, shortlists
 
@@ -27,7 +31,14 @@ class CellRun:
     ) -> None:
         self.cell, self.store, self.shortlist = cell, results.store, shortlist
         count = shortlist.count if shortlist else None
-        self.search = CellSearch(cell, studies, results, count) if cell.search else None
+        self._new_search = lambda: CellSearch(self.cell, studies, results, count)
+        self._awaits_beta = bool(cell.ranges and cell.ranges.awaits_beta)
+        record_in = Studies(None) if self._awaits_beta else studies
+        self.search = CellSearch(cell, record_in, results, count) if cell.search else None
+        self.ranges = RangeSearch(cell, self.store) if cell.ranges and cell.ranges.chooser else None
+        self.leader = self
+        """The cell that searches the ranges of t, λ and β for this one."""
+        self.earlier_betas: list[CellRun] = []
         self.sources: list[CellRun] = []
         """The cells whose rankings shortlist its settings."""
         self.outcome: dict[str, object] = {}
@@ -43,9 +54,19 @@ class CellRun:
         """Its settings from best to worst, once the search has ended with a complete trial."""
         return self.search.ranking() if self.search and self.search.best else None
 
+    @property
+    def waits_for(self) -> list["CellRun"]:
+        return [*self.sources, *self.earlier_betas, *([self.leader] * (self.leader is not self))]
+
+    @property
+    def stage(self) -> tuple[bool, ...]:
+        """Changes when cells that wait for this one may be able to go on."""
+        searched = self.ranges is not None and self.ranges.score is not None
+        return bool(self.outcome), self.ranking is None, self._awaits_beta, searched
+
     def next_job(self) -> Job | None:
         """A job that can start now, which is then taken to be running."""
-        if self.outcome or self.last:
+        if self.outcome or self.last or (self._awaits_beta and not self._take_beta()):
             return None
         if self.search is not None:
             if self.search.needs_shortlist and not self._take_shortlist(self.search):
@@ -99,12 +120,31 @@ class CellRun:
         rankings = []
         for source in self.sources:
             if (ranking := source.ranking) is None:
-                if source.outcome:
-                    self.fail(f"Its settings come from {source.cell.record.title}, which failed.")
-                return False
+                return self._wait_for(source)
             rankings.append(ranking)
         search.offer(self.shortlist.choose(self.cell, rankings))
         return True
+
+    def _take_beta(self) -> bool:
+        if self.leader is not self:
+            if self.leader._awaits_beta:
+                return self._wait_for(self.leader)
+            beta = self.leader.cell.record.options["beta"]
+        else:
+            earlier = []
+            for run in self.earlier_betas:
+                if run.ranges is None or run.ranges.score is None:
+                    return self._wait_for(run)
+                earlier.append((run.cell.record.options["beta"][1], run.ranges.score))
+            beta = next_beta(self.cell, earlier)
+        self.cell, self._awaits_beta = with_beta(self.cell, beta), False
+        self.search = self._new_search()
+        return True
+
+    def _wait_for(self, other: "CellRun") -> bool:
+        if other.outcome:
+            self.fail(f"Its settings come from {other.cell.record.title}, which failed.")
+        return False
 
     def _scoring(self) -> Job | None:
         """The job that brings the cell's outputs nearer, or None once they are all there."""
@@ -115,15 +155,20 @@ class CellRun:
             snapshots = self.store.read_record(snapshots_file(winner.key), Snapshots)
             if snapshots is None or set(cell.steps_to_score(snapshots)) - set(snapshots.files):
                 return retrain
-        found = cell.measurements(winner.trial if winner else None, snapshots)
-        passes = [wanted for file, wanted in found.passes.items() if not self.store.exists(file)]
-        # Even with all outputs there, an export needs the weights.
-        weights = {wanted.network.weights for wanted in found.passes.values()} | {found.weights}
-        if not all(self.store.exists(file) for file in weights if file):
-            return retrain
-        scores = [wanted for wanted in found.scores if not self.store.exists(wanted.file)]
-        if passes or scores:
-            return ScoreJob(passes, scores, cell.resources, cell.engine)
+        trial = winner.trial if winner else None
+        while self.ranges and self.ranges.score is None:
+            found = self.ranges.on_dev(cell).measurements(trial, snapshots)
+            if job := self._missing(found, retrain):
+                return job
+            self.ranges.tell(found)
+        if cell.ranges and (ranges := self.leader.ranges):
+            if ranges.score is None:
+                self._wait_for(self.leader)
+                return None
+            cell = ranges.with_lists(cell)
+        found = cell.measurements(trial, snapshots)
+        if job := self._missing(found, retrain):
+            return job
         self._dev_score = self._score_after_training(found.outputs)
         self.outcome = {
             "state": "done",
@@ -142,6 +187,17 @@ class CellRun:
         }
         return None
 
+    def _missing(self, found: Measurements, retrain: Job | None) -> Job | None:
+        """Even with all outputs there, an export needs the weights."""
+        weights = {wanted.network.weights for wanted in found.passes.values()} | {found.weights}
+        if not all(self.store.exists(file) for file in weights if file):
+            return retrain
+        passes = [wanted for file, wanted in found.passes.items() if not self.store.exists(file)]
+        scores = [wanted for wanted in found.scores if not self.store.exists(wanted.file)]
+        if passes or scores:
+            return ScoreJob(passes, scores, self.cell.resources, self.cell.engine)
+        return None
+
     def _score_after_training(self, outputs: list[OutputRecord]) -> float | None:
         metric = self.cell.config and self.cell.config.metric
         for output in outputs if self.cell.after_training else []:
@@ -156,14 +212,30 @@ def cell_runs(cells: Sequence[Cell], studies: Studies, results: StoredResults) -
     runs = [CellRun(cell, studies, results, chosen.get(n)) for n, cell in enumerate(cells)]
     for place, shortlist in chosen.items():
         runs[place].sources = [runs[source] for source in shortlist.sources]
+    _link_ranges(runs)
     return runs
 
 
+def _link_ranges(runs: list[CellRun]) -> None:
+    groups: dict[str, dict[int, list[CellRun]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        if ranges := run.cell.ranges:
+            facts = run.cell.record.model_dump(include={"id", "model", "method", "size", "options"})
+            if ranges.beta_place is not None:
+                facts["options"].pop("beta", None)
+            groups[key_of(facts)][ranges.beta_place or 0].append(run)
+    for by_beta in groups.values():
+        leaders: list[CellRun] = []
+        for _, same in sorted(by_beta.items()):
+            leader = next(run for run in same if run.ranges)
+            leader.earlier_betas = list(leaders) if leader._awaits_beta else []
+            leaders.append(leader)
+            for run in same:
+                run.leader = leader
+
+
 def sources_first(runs: Sequence[CellRun]) -> list[int]:
-    """The places of the runs, each after those of its sources."""
-
-    def depth(place: int) -> tuple[bool, int]:
-        shortlist = runs[place].shortlist
-        return (shortlist.from_same_size, len(shortlist.sources)) if shortlist else (False, 0)
-
-    return sorted(range(len(runs)), key=depth)
+    """The places of the runs, each after those that it waits for."""
+    places = {run: place for place, run in enumerate(runs)}
+    order = TopologicalSorter({run: run.waits_for for run in runs}).static_order()
+    return [places[run] for run in order]

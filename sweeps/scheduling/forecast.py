@@ -74,7 +74,7 @@ class Forecast:
 def forecast(runs: Sequence[CellRun], hardware: Hardware, price: float | None) -> Forecast:
     """The time is that of all jobs spread over the slots, or of the longest chain of them."""
     steps, job_seconds = [0] * len(runs), [0.0] * len(runs)
-    searched = [0.0] * len(runs)  # When each cell's search can end at the earliest.
+    searched: dict[CellRun, float] = {}  # When each cell's search can end at the earliest.
     spread = chain = 0.0
     seen: set[str] = set()
     for place in sources_first(runs):
@@ -89,10 +89,11 @@ def forecast(runs: Sequence[CellRun], hardware: Hardware, price: float | None) -
         job_seconds[place] = sum(speed.seconds(piece.work) for piece in own)
         spread += job_seconds[place] / hardware.slots(run.cell)
         longest = max((speed.seconds(piece.work) for piece in trials.values()), default=0.0)
-        start = searched[run.shortlist.sources[-1]] if run.shortlist else 0.0
-        searched[place] = start + _rounds(run.cell, len(trials)) * longest
+        before = [*run.sources, *run.leader.earlier_betas]
+        start = max((searched.get(other, 0.0) for other in before), default=0.0)
+        searched[run] = start + _rounds(run.cell, len(trials)) * longest
         scoring = sum(speed.seconds(piece.work) for piece in passes.values())
-        chain = max(chain, searched[place] + scoring)
+        chain = max(chain, searched[run] + scoring)
     left = [run.cell for run in runs if not run.outcome]
     seconds = max(spread, chain) + measure_core().seconds(_START_AND_REPORT) if left else 0.0
     on_gpus = any(hardware.gpus_of(cell) for cell in left)

@@ -60,10 +60,12 @@ class JobQueue:
         self._reached: dict[str, float] = {}
         self._dropped: set[str] = set()
         self._waiting: defaultdict[int, list[int]] = defaultdict(list)
-        """By cell, those that wait for its ranking."""
-        for number, run in enumerate(self.runs):
-            for source in run.shortlist.sources if run.shortlist else ():
-                self._waiting[source].append(number)
+        """By cell, those that take settings from it."""
+        self._stages: dict[int, tuple[bool, ...]] = {}
+        numbers = {run: number for number, run in enumerate(self.runs)}
+        for run, number in numbers.items():
+            for source in run.waits_for:
+                self._waiting[numbers[source]].append(number)
         loads = [Workload(run) for run in self.runs]
         self._time = TimeLeft(loads)
         self._priorities = _priorities(loads, set(self._waiting), by_seed)
@@ -173,8 +175,9 @@ class JobQueue:
     def _changed(self, number: int) -> None:
         run = self.runs[number]
         self._time.changed(number)
-        if number in self._waiting and (run.outcome or run.ranking):
-            for waiting in self._waiting.pop(number):
+        if number in self._waiting and self._stages.get(number) != (stage := run.stage):
+            self._stages[number] = stage
+            for waiting in self._waiting[number]:
                 self._wake(waiting)
         self.on_change(run)
 

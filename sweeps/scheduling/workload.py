@@ -41,7 +41,8 @@ class Workload:
     def passes(self) -> dict[str, Piece]:
         if self.run.outcome or self.cost is None:
             return {}
-        if isinstance(self.run.last, ScoreJob):
+        searching = self.run.ranges and self.run.ranges.score is None
+        if isinstance(self.run.last, ScoreJob) and not searching:
             return self._of_passes(self.run.last)
         return self._likely_passes
 

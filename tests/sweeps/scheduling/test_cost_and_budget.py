@@ -10,11 +10,12 @@ from oodsweep.sweeps.cli.summaries import ending, show_preview
 from oodsweep.sweeps.config.loading import load_study
 from oodsweep.sweeps.planning.plan import make_plan
 from oodsweep.sweeps.scheduling import deadline, forecast
+from oodsweep.sweeps.scheduling.cost import CellCost
 from oodsweep.sweeps.scheduling.job_queue import JobQueue
 from oodsweep.sweeps.scheduling.speed import TYPICAL_CORE, measure_core
 from oodsweep.sweeps.search.optuna_storage import open_storage
 from support.searches import QUICK, search
-from support.studies import Inline, efficiency_study
+from support.studies import Inline, detection_study, efficiency_study
 
 
 @pytest.fixture
@@ -36,6 +37,13 @@ def test_steps_follow_the_batch_size_the_rungs_and_shared_trials(plan):
     assert plan(train={"steps": 30}, search=halving).cells["steps"].tolist() == [3 * 10 + 30] * 2
     shared = plan(sizes=[16], methods=[{"name": "finetune", "wise_ft": [0.5, 1.0]}])
     assert shared.cells["steps"].tolist() == [2 * 3, 0]
+
+
+def test_the_vocabulary_costs_only_the_methods_that_decode(tiny, tmp_path):
+    study = detection_study(tmp_path, tiny(), detectors=["msp", "mlm", "diffusion"])
+    costs = [CellCost(cell) for cell in make_plan(load_study(study)).cells[:3]]
+    plain, masked, whole = (cost.training(cost.cell.settings).flops for cost in costs)
+    assert plain < masked < whole
 
 
 def test_time_is_spread_over_the_slots_unless_trials_wait_for_each_other(plan):
