@@ -88,7 +88,7 @@ class LoadedNetwork:
             saved = safetensors.torch.load_file(export / exported.folder / OWN_WEIGHTS)
             for name, weight in own.items():
                 weight.copy_(saved[name])
-        self.engine = Engine(built, place)
+        self.engine, self._allow_fast = Engine(built, place), built.allow_fast
         if built.options.learns and not built.options.trains:
             examples = Examples.from_bytes((export / exported.folder / EXAMPLES).read_bytes())
             with _IN_USE:
@@ -99,7 +99,11 @@ class LoadedNetwork:
             return self.engine.network.encode(self.config, examples)
 
     def run(self, spec: OutputSpec, examples: Examples, rows: Columns) -> Columns:
-        with _IN_USE:
+        # One row has no padding to skip. The fast paths would only add their checks, which also
+        # rule out inference mode.
+        single = len(rows["input_ids"]) == 1
+        with _IN_USE, torch.inference_mode(single):
+            self.engine.network.allow_fast = self._allow_fast and not single
             return infer(self.engine, spec, examples, rows)
 
     def truncated(self, examples: Examples, rows: Columns) -> np.ndarray:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 DEFAULT_TOKENS = 5
 _ROWS_A_PASS = 512
-_TYPES = {kind: pd.api.types.pandas_dtype(kind) for kind in ("str", "boolean")}
+_TEXT = pd.api.types.pandas_dtype("str")
 
 
 class Predictor:
@@ -183,7 +183,7 @@ class Predictor:
             cut = (net.truncated(some, own) for net, own in zip(self.networks, rows, strict=True))
             truncated += len(set().union(*cut))
         given = {"text": examples.text} | ({} if examples.pair is None else {"pair": examples.pair})
-        # Typed one by one: for a single text, `astype` would take a fifth of the whole call.
+        # Typed one by one: for a single text, `astype` is a large part of the whole call.
         columns = {"row": np.arange(first, first + len(examples))}
         columns |= {name: _typed(texts, "str") for name, texts in given.items()}
         columns |= {name: _typed(values[name], kind) for name, kind in types.items()}
@@ -205,7 +205,10 @@ class Predictor:
 
 
 def _typed(values: Any, kind: str) -> Any:
-    return values.astype(float) if kind == "float64" else pd.array(values, dtype=_TYPES[kind])
+    """From an object array or a list, in which None is missing."""
+    if kind == "boolean":
+        return pd.arrays.BooleanArray(values.astype(bool), pd.isna(values))
+    return values.astype(float) if kind == "float64" else pd.array(values, dtype=_TEXT)
 
 
 def _usable(examples: Examples) -> list[int]:

@@ -69,13 +69,13 @@ def intents_study(
 def _work(data: DataSet, max_length: int) -> float:
     """About how many tokens one `prototype` cell reads, for at most 10,000 rows.
 
-    It trains on each row once, for at least 150 steps of 32, at 3.5 times the cost of a pass.
+    It trains on each row once, for at least 150 steps of 16, at 3.5 times the cost of a pass.
     """
     texts = data.splits["train"].joined()
     tokens = np.mean([min(max_length, 2 + len(text.encode()) / 4) for text in texts])
     rows = sum(map(len, data.splits.values()))
     trained = len(texts) * min(1, 10_000 / rows)
-    return float(tokens) * (3.5 * max(trained, 150 * 32) + trained + min(rows, 10_000))
+    return float(tokens) * (3.5 * max(trained, 150 * 16) + trained + min(rows, 10_000))
 
 
 def _from(folder: Path, path: str) -> str:
