@@ -20,8 +20,10 @@ _FLAGS = [
 
 
 def rendered(url, folder):
-    """The page's HTML after its scripts have run. Leaves `screenshot.png` in the folder."""
+    """The page's HTML after its scripts have run. Leaves `screenshot.png` and `page.html`."""
     root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     files = [f"--user-data-dir={folder / 'profile'}", f"--screenshot={folder / 'screenshot.png'}"]
     command = [CHROMIUM, *_FLAGS, *root, *files, "--dump-dom", url]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
+    page = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
+    (folder / "page.html").write_text(page, encoding="utf-8")
+    return page
