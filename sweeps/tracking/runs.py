@@ -86,7 +86,9 @@ def setting_entry(setting: SettingScores, cell: CellRecord, parents: list[Entry]
     if setting.detector.cell:
         entry.tags[PARENT_TAG] = parents[0].id
         params = params | {"parameters": cell.parameters}
-        if isinstance(beta := cell.options.get("beta"), list | tuple):  # A plot's axis needs a number.
+        if isinstance(
+            beta := cell.options.get("beta"), list | tuple
+        ):  # A plot's axis needs a number.
             params["beta_end"] = beta[-1]
     entry.params, entry.scores = _texts(params), setting.scores
     return entry

@@ -12,6 +12,7 @@ WINNERS, SETTINGS = "winners", "settings"
 _MOST_SETS = 12
 """Columns and charts, as a tag's length is limited."""
 _MOST_AXES = 6
+_RUN_NAME = "attributes.`Run Name`"
 
 
 def view_tags(manifest: Manifest) -> dict[str, str]:
@@ -55,7 +56,11 @@ def _axes(manifest: Manifest) -> list[str]:
 
 def _columns(metrics: Iterable[str], params: Iterable[str]) -> dict[str, Any]:
     names = [*(f"metrics.`{name}`" for name in metrics), *(f"params.`{name}`" for name in params)]
-    return {"selectedColumns": names}
+    return {
+        "selectedColumns": names,
+        "columnOrder": [_RUN_NAME, "runDateAndNestInfo", *names, "duration"],
+        "columnWidths": {_RUN_NAME: 330},
+    }
 
 
 def _charts(axes: list[str]) -> dict[str, Any]:
@@ -72,7 +77,9 @@ def _charts(axes: list[str]) -> dict[str, Any]:
     common = {"metricSectionId": "sweep", "runsCountToCompare": 1000, "isGenerated": False}
     return {
         "compareRunCharts": [c | common | {"uuid": f"sweep-{n}"} for n, c in enumerate(charts)],
-        "compareRunSections": [{"uuid": "sweep", "name": "AUROC by setting", "display": True}],
+        "compareRunSections": [
+            {"uuid": "sweep", "name": "AUROC by setting", "display": True, "columns": 1}
+        ],
         "isAccordionReordered": True,
         "runsHiddenMode": "SHOW_ALL",
     }

@@ -30,7 +30,7 @@ def get(url, body=None):
 
 
 @pytest.fixture(scope="module")
-def served(efficiency, with_database, tmp_path_factory):
+def served(reference, with_database, tmp_path_factory):
     """`oodsweep ui` on a run folder that was moved after MLflow's database was written.
 
     To spare a second server, a detection study wrote its experiment to the same database.
@@ -38,7 +38,7 @@ def served(efficiency, with_database, tmp_path_factory):
     root = tmp_path_factory.mktemp("ui")
     sweep = synthetic_run(root / "sweep", s=[10, 100], t=T, lambdas=[0.5, 0.99]).folder
     assert MlflowSync(with_database(sweep)).finish() is None
-    first = shutil.copytree(efficiency.folder, root / "first")
+    first = shutil.copytree(reference.folder, root / "first")
     shutil.copy(sweep / "mlflow.db", first)
     assert MlflowSync(first).finish() is None
     folder = first.rename(first.with_name("moved run"))
@@ -54,7 +54,7 @@ def served(efficiency, with_database, tmp_path_factory):
                 server.kill()
 
 
-def test_a_moved_run_is_served_on_loopback_with_its_artefacts(served, efficiency):
+def test_a_moved_run_is_served_on_loopback_with_its_artefacts(served):
     url, folder, server = served
     base, experiment = re.fullmatch(r"(.*)/#/experiments/(\d+)/runs\?.*", url).groups()
 
@@ -62,7 +62,7 @@ def test_a_moved_run_is_served_on_loopback_with_its_artefacts(served, efficiency
         query = {"experiment_ids": [experiment], "filter": condition}
         return json.loads(get(f"{base}/api/2.0/mlflow/runs/search", query))["runs"]
 
-    assert len(runs("tags.winner = 'true'")) == len(efficiency.done)
+    assert len(runs("tags.winner = 'true'")) == 4
     cell = runs("tags.level = 'cell'")[0]["info"]["run_id"]
     report = get(f"{base}/get-artifact?run_uuid={cell}&path=report.html")
     assert report == (folder / "report.html").read_bytes()
@@ -74,15 +74,17 @@ def test_a_moved_run_is_served_on_loopback_with_its_artefacts(served, efficiency
 
 def cells_of(page, column):
     """A column of the table of runs, from the top."""
-    rows = re.split(r'(?=<div role="row"[^>]* row-index=")', page)[1:]
+    rows = [row.split('"', 1) for row in page.split(' row-index="')[1:]]
     cell = rf'col-id="{re.escape(column)}"[^>]*>(?:<[^>]*>)*([^<]*)'
-    found = {re.search(r'row-index="(\d+)', r)[1]: m[1] for r in rows if (m := re.search(cell, r))}
-    return [found[index] for index in sorted(found, key=int)]
+    found = {int(place): text[1] for place, row in rows if (text := re.search(cell, row))}
+    return [found[place] for place in sorted(found)]
 
 
 @needs_chromium
-def test_the_landing_page_shows_the_winners_best_first(served, efficiency, tmp_path):
-    page, best = rendered(served[0], tmp_path), table(efficiency.folder, "cells")
+def test_the_landing_page_shows_the_winners_best_first(served, tmp_path):
+    page = rendered(served[0], tmp_path, lambda page: cells_of(page, "params.`learning_rate`"))
+    best = table(served[1], "best").merge(table(served[1], "robustness"), on=["size", "seed"])
+    assert best["dev_score"].nunique() > 1
     columns = ["metrics.`dev_score`", "metrics.`id_test`"]
     shown = list(zip(*(map(float, cells_of(page, name)) for name in columns), strict=True))
     assert sorted(shown) == sorted(zip(best["dev_score"], best["id_score"], strict=True))
@@ -92,7 +94,8 @@ def test_the_landing_page_shows_the_winners_best_first(served, efficiency, tmp_p
 
 @needs_chromium
 def test_the_settings_view_draws_auroc_against_t(served, tmp_path):
-    page = rendered(served[0].partition("#")[0] + view_path(1, SETTINGS), tmp_path)
+    url = served[0].partition("#")[0] + view_path(1, SETTINGS)
+    page = rendered(url, tmp_path, lambda page: 'class="point' in page)
     first = page.split('class="cartesianlayer"')[1]
     assert re.findall(r'class="[xy]title"[^>]*>([^<]*)', first)[:2] == ["t", "auroc"]
     places = re.findall(r'class="point[^"]*" transform="translate\(([\d.]+),', first)
