@@ -21,8 +21,8 @@ _LIMIT = 1 - 1e-6
 def correlation_table(efficiency: pd.DataFrame, robustness: pd.DataFrame) -> pd.DataFrame:
     """Pearson's r between log ratio and effective robustness, per setting and overall.
 
-    The arguments are the tables by seed. Each seed gives one r across the series, with the baseline
-    at (0, 0). The mean and interval are taken on Fisher's z = artanh r.
+    The arguments are the tables by seed. r is taken across the series' means over seeds, with the
+    baseline at (0, 0): each seed's own r would be drawn towards zero by its noise.
     """
     key = ["id", "series", "seed"]
     ratios = efficiency[[*key, "ratio", "replicates"]].rename(columns={"replicates": "logs"})
@@ -42,19 +42,33 @@ def _estimate(points: list[Any]) -> list[object]:
         for part in _grouped(points, lambda point: point.seed).values()
         if len({(point.id, point.series) for point in part}) > 1
     ]
-    *ends, count = over_seeds(
-        np.arctanh(np.clip(_within_settings(part), -_LIMIT, _LIMIT)) for part in seeds
-    )
+    *ends, count = over_seeds(_jackknife(seeds))
     used = {(point.id, point.ood, point.series) for part in seeds or [points] for point in part}
     note = "" if count else NO_VARIATION if seeds else TOO_FEW
     return [*np.tanh(ends), count, len(used), note]
+
+
+def _jackknife(seeds: list[list[Any]]) -> list[np.ndarray]:
+    """A pseudo-value of Fisher's z = artanh r for each seed, with the z of all as their mean."""
+
+    def z(kept: list[list[Any]]) -> np.ndarray:
+        r = _within_settings([point for part in kept for point in part])
+        return np.arctanh(np.clip(r, -_LIMIT, _LIMIT))
+
+    if len(seeds) < 2:
+        return [z(seeds)] if seeds else []
+    without = np.array([z([part for part in seeds if part is not left]) for left in seeds])
+    return list(z(seeds) + (len(seeds) - 1) * (without.mean(axis=0) - without))
 
 
 def _within_settings(points: list[Any]) -> np.ndarray:
     """r after centring each setting, so that differences between settings cannot produce it."""
     centred = []
     for part in _grouped(points, lambda point: (point.id, point.ood)).values():
-        values = np.array([[point.logs, point.replicates] for point in part])
+        series = _grouped(part, lambda point: point.series).values()
+        values = np.array(
+            [np.mean([[p.logs, p.replicates] for p in own], axis=0) for own in series]
+        )
         values = np.concatenate([np.zeros_like(values[:1]), values])
         centred.append(values - values.mean(axis=0))
     x, y = np.swapaxes(np.concatenate(centred), 0, 1)
