@@ -23,6 +23,7 @@ def view_tags(manifest: Manifest) -> dict[str, str]:
         columns = _columns(["dev_score", ID_TEST, *sets], searched)
         return _saved(WINNERS, "Winners", "tags.winner = 'true'", "dev_score", columns)
     has_dev = bool(manifest.detection and manifest.detection.ood_dev)
+    has_dev |= any(cell.role == "choice" for cell in manifest.cells)
     scores = [*["dev_auroc"] * has_dev, "auroc", "far95", *(f"auroc/{name}" for name in sets)]
     axes = _axes(manifest)
     columns = _columns(scores, axes)
