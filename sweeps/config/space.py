@@ -19,7 +19,9 @@ Dimension = Annotated[
     Discriminator(lambda value: "<range>" if isinstance(value, dict | Range) else "<choices>"),
 ]
 
-SEARCHABLE = [name for name in TrainSettings.model_fields if name not in ("max_length", "keep_best")]
+SEARCHABLE = [
+    name for name in TrainSettings.model_fields if name not in ("max_length", "keep_best")
+]
 INTEGERS = ("batch_size", "steps", "min_steps")
 DEFAULT_TRIALS = 10
 

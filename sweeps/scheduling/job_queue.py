@@ -199,7 +199,8 @@ def _priorities(loads: list[Workload], sources: set[int], by_seed: bool) -> list
         )
         resources = -(cell.resources.gpu or 0), -cell.resources.cpu
         if by_seed:
-            priorities.append((seeds.index(cell.record.seed), resources, True, cost, number))
+            turn = 0 if cell.record.role == "choice" else seeds.index(cell.record.seed)
+            priorities.append((turn, resources, True, cost, number))
         else:
             priorities.append((0, resources, number not in sources, -cost, number))
     return priorities

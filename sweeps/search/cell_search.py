@@ -200,7 +200,7 @@ class CellSearch:
             if result is None or result.dev_score is None:
                 return (math.inf,)
             reached = math.inf if result.state == "complete" else len(result.checks)
-            return -attempt.share, -reached, result.dev_score * (1 if self.minimise else -1)
+            return -float(attempt.share), -reached, result.dev_score * (1 if self.minimise else -1)
 
         return sorted(attempts, key=order)
 

@@ -1,13 +1,18 @@
 """Ranges of t, λ and β."""
 
+import numpy as np
 import optuna
 import pytest
 from optuna.distributions import FloatDistribution, IntDistribution
 
 from oodsweep.core.calibration import calibrate
 from oodsweep.core.manifest import Manifest
+from oodsweep.core.store import Store
 from oodsweep.sweeps import api
+from oodsweep.sweeps.config.loading import load_study
+from oodsweep.sweeps.planning.plan import make_plan
 from oodsweep.sweeps.scheduling.jobs import ScoreJob
+from oodsweep.sweeps.search.range_search import RangeSearch, next_beta
 from support.searches import QUICK, outcome, search, searched
 from support.studies import Inline, Killed, detection_study
 
@@ -72,6 +77,24 @@ def test_tpe_adds_to_an_even_spread_with_one_training_for_each_beta(study, tmp_p
     before = outcome(out)
     assert not search(study, out).jobs
     assert outcome(out) == before
+
+
+def test_proposals_go_where_dev_auroc_is_high(study, tmp_path):
+    keys = {"detectors": ["diffusion"], "diffusion.lambda": [0.5], "diffusion.trials": 12}
+    cell, store = make_plan(load_study(study, keys)).cells[0], Store(tmp_path / "store")
+    ranges = RangeSearch(cell, store)
+    while ranges.score is None:
+        found = ranges.on_dev(cell).measurements(cell.trial({}), None)
+        for wanted in found.scores:  # The OOD scores are furthest above ID's at t = 400.
+            shift = (
+                0 if wanted.data == cell.dev.digest else 100 - abs(wanted.scorer.spec.t - 400) / 6
+            )
+            store.write_columns(wanted.file, {"score": np.arange(100.0) + shift})
+        ranges.tell(found)
+    assert ranges.score == 100
+    assert np.median(ranges.lists["t"][4:]) == pytest.approx(400, abs=100)
+    earlier = [(2e-3 * 100 ** (n / 11), float(n)) for n in range(12)]
+    assert next_beta(cell, earlier)[1] > 0.05
 
 
 @pytest.mark.parametrize(
