@@ -5,6 +5,7 @@ import re
 from oodsweep.core.columns import is_marked
 from oodsweep.core.manifest import Manifest
 from oodsweep.core.model_copies import copy_folder
+from oodsweep.core.schema import Schema
 from oodsweep.core.store import Store, StoreError, examples_file
 from oodsweep.core.trials import Snapshots, TrialResult, result_file, snapshots_file
 
@@ -21,7 +22,7 @@ _NAMES = {
 }
 """By folder, the names that we give."""
 _PARTIAL = re.compile(r"/\.([^/]+)\.[0-9a-f]{32}\.partial$")
-_RECORDS = {"trials": TrialResult, "snapshots": Snapshots}
+_RECORDS: dict[str, type[Schema]] = {"trials": TrialResult, "snapshots": Snapshots}
 _FOOTER = 2**18
 """Bytes that hold any Parquet footer of ours."""
 
