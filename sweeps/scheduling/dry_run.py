@@ -46,7 +46,7 @@ class Preview:
 
 
 def preview(
-    plan: Plan, folder: Path, store: str | None = None, address: str | None = None
+    plan: Plan, folder: Path, store: str | None = None, hardware: Hardware | None = None
 ) -> Preview:
     """Takes each cell as far as stored work carries it, and writes nothing."""
     if is_damaged(folder / OPTUNA_FILE):
@@ -62,7 +62,7 @@ def preview(
             pass
     rows = [_row(run) for run in runs]
     columns = [*_COLUMNS, "trials", "trials_done", "next", "disk", "memory", "engine"]
-    left = forecast(runs, Hardware.at(address), plan.study.budget.price)
+    left = forecast(runs, hardware or Hardware.here(), plan.study.budget.price)
     frame = pd.DataFrame(rows, columns=columns).assign(steps=left.steps, seconds=left.job_seconds)
     manifest = plan.manifest(opened.location)
     warnings = [*manifest.warnings, *sizing_warnings(plan.cells), *check_warnings(runs)]

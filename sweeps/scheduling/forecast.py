@@ -20,21 +20,10 @@ class Hardware:
     gpus: float
 
     @classmethod
-    def at(cls, address: str | None) -> "Hardware":
-        """This machine, or all that the Ray cluster at an address can grow to."""
-        if address is None:
-            import torch
+    def here(cls) -> "Hardware":
+        import torch
 
-            return cls("this machine", cores(), torch.cuda.device_count())
-        from oodsweep.sweeps.cluster.startup import check_address, ray_cluster
-
-        check_address(address)
-        with ray_cluster(address):
-            from oodsweep.sweeps.cluster.capacity import Capacity
-
-            types = Capacity.of_cluster().types
-        cpus, gpus = (sum(getattr(t, part) * t.count for t in types) for part in ("cpu", "gpu"))
-        return cls("the cluster", cpus, gpus)
+        return cls("this machine", cores(), torch.cuda.device_count())
 
     def gpus_of(self, cell: Cell) -> float:
         """For each rank."""
