@@ -50,7 +50,7 @@ class Guarantee:
         return 100 * float(betaincinv(self.rank, self.rows + 1 - self.rank, 0.05))
 
     def sentence(self, source: str) -> str:
-        mean, low = (math.floor(10 * x + 1e-9) / 10 for x in (self.mean, self.low))
+        mean, low = _floored(self.mean), _floored(self.low)
         return (
             f"The threshold accepts at least {mean:g}% of new texts like the {self.rows:,} of "
             f"{source} on average, and at least {low:g}% with 95% confidence."
@@ -61,14 +61,19 @@ class Guarantee:
         if acceptance < 100 and self.rows < (needed := _fewest_rows(acceptance)):
             return (
                 f"{lead} to guarantee an acceptance of {acceptance:g}%, which takes {needed:,}. "
-                f"The threshold is its highest score, which guarantees {self.mean:.1f}%."
+                f"The threshold is its highest score, which guarantees {_floored(self.mean):g}%."
             )
         if self.low < acceptance - SHORTFALL:
             return (
-                f"{lead} for a steady threshold: it may accept as little as {self.low:.1f}%, "
-                f"where {acceptance:g}% is wanted. Calibrate on more rows."
+                f"{lead} for a steady threshold: it may accept as little as "
+                f"{_floored(self.low):g}%, where {acceptance:g}% is wanted. Calibrate on more rows."
             )
         return None
+
+
+def _floored(percent: float) -> float:
+    """To one decimal. A promise is never rounded up."""
+    return math.floor(10 * percent + 1e-9) / 10
 
 
 def _fewest_rows(acceptance: float) -> int:

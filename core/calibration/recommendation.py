@@ -50,7 +50,7 @@ def recommend(
             "classes, no dev data can rank detectors."
         )
         return Recommendation(best, f"{only}." if len(groups) == 1 else first)
-    source = "classes that test nothing" if best.chosen_with else against
+    source = "classes drawn only for this choice" if best.chosen_with else against
     evidence = f"{measure} {means[winner]:.1f} on {id_set}/dev against {source}"
     if len(groups) == 1:
         return Recommendation(best, f"{only}, with {evidence}.")

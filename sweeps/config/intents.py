@@ -16,8 +16,9 @@ from oodsweep.core.errors import InputError
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SHARE = 0.25
 _LENGTHS = (128, 96, 64, 48)
-_BUDGET = 2_000_000
-"""The tokens that one core takes through MiniLM in about eleven minutes."""
+_BUDGET = 1_500_000
+"""The tokens that one core takes through MiniLM in about eight minutes. Of the quarter of an hour
+that a study may take on two, the rest is for starting, the report and a slower machine."""
 _ROUNDS = 2.2
 """How many times longer the whole comparison takes on two cores than the final model on one."""
 

@@ -32,7 +32,7 @@ def test_ties_promise_no_more_than_was_asked():
 
 
 def test_too_few_rows_are_warned_of():
-    assert "which takes 19. The threshold is its highest score, which guarantees 90.0%" in (
+    assert "which takes 19. The threshold is its highest score, which guarantees 90%" in (
         guarantee(9).warning(95, "dev")
     )
     assert "as little as 85.4%" in guarantee(19).warning(95, "dev")  # 0.05 ** (1 / 19)
