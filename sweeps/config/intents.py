@@ -19,8 +19,15 @@ _LENGTHS = (128, 96, 64, 48)
 _BUDGET = 1_500_000
 """The tokens that one core takes through MiniLM in about eight minutes. Of the quarter of an hour
 that a study may take on two, the rest is for starting, the report and a slower machine."""
-_ROUNDS = 2.2
-"""How many times longer the whole comparison takes on two cores than the final model on one."""
+_PLANS = {
+    "detectors: [prototype_knn, frozen_knn]\nseeds: [0, 1]": 2.2,
+    "detectors: [prototype_knn, frozen_knn]\nseeds: [0]  # More give steadier figures.": 1.7,
+}
+"""With how many times longer each takes on two cores than the final model on one."""
+_LEAN = (
+    "# The texts are long. With time or a GPU, add frozen_knn and seeds, and raise max_length.\n"
+    "detectors: [prototype_knn]\nseeds: [0]"
+)
 
 _TEMPLATE = """\
 name: intents
@@ -35,11 +42,6 @@ models: [{model}]
 acceptance: 95  # The percentage of known texts that the threshold lets pass.
 train: {{max_length: {length}}}
 """
-_WHOLE = "detectors: [prototype_knn, frozen_knn]\nseeds: [0, 1]"
-_LEAN = (
-    "# The texts are long. With time or a GPU, add frozen_knn and seeds, and raise max_length.\n"
-    "detectors: [prototype_knn]\nseeds: [0]"
-)
 
 
 def intents_study(
@@ -56,12 +58,12 @@ def intents_study(
             "Start from `oodsweep init quickstart-detection`, with a file of other texts as `ood`."
         )
     entry = {split: _from(folder, path) for split, path in paths.items()} | dict(reading)
-    whole = _ROUNDS * _work(data, _LENGTHS[0]) <= _BUDGET
+    work = _work(data, _LENGTHS[0])
     content = _TEMPLATE.format(
         entry="\n".join(f"    {key}: {_yaml(value)}" for key, value in entry.items()),
         share=SHARE,
         model=_yaml(_from(folder, model) if model and Path(model).is_dir() else model or MODEL),
-        compared=_WHOLE if whole else _LEAN,
+        compared=next((plan for plan, rounds in _PLANS.items() if rounds * work <= _BUDGET), _LEAN),
         length=next((x for x in _LENGTHS if _work(data, x) <= _BUDGET), _LENGTHS[-1]),
     )
     return content, data
