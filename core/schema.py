@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Hashable
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -10,10 +11,27 @@ from oodsweep.core.errors import suggest
 
 T = TypeVar("T")
 
+
+def _hashable(value: Any) -> Hashable:
+    """A stand-in that is equal for equal values, also if they hold lists or dictionaries."""
+    if isinstance(value, BaseModel | dict):
+        return type(value), frozenset((key, _hashable(item)) for key, item in dict(value).items())
+    if isinstance(value, list | tuple):
+        return tuple(map(_hashable, value))
+    return frozenset(value) if isinstance(value, set) else value
+
+
+def _without_repeats(values: list[T]) -> list[T]:
+    firsts: dict[Hashable, T] = {}
+    for value in values:
+        firsts.setdefault(_hashable(value), value)
+    return list(firsts.values())
+
+
 Several = Annotated[
     list[T],
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
-    AfterValidator(lambda values: [v for n, v in enumerate(values) if v not in values[:n]]),
+    AfterValidator(_without_repeats),
 ]
 """A list without repeats, for which a single value may stand."""
 
