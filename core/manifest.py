@@ -15,7 +15,7 @@ from oodsweep.core.options import value_text
 from oodsweep.core.schema import Schema, folded, stored_as
 from oodsweep.core.store import Store, write_atomically
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST_FILE = "manifest.json"
 OWN_STORE = "store"
 
@@ -280,7 +280,7 @@ class Manifest(Schema):
                     f"{origin} has format {content['format']}, and this version of oodsweep "
                     f"reads up to {FORMAT}. Upgrade oodsweep."
                 )
-            return cls.model_validate(content)
+            return cls.model_validate(content | {"format": FORMAT})  # Its records migrate.
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{origin} is damaged, or is not an oodsweep manifest. If it is a run's, delete it "

@@ -194,11 +194,13 @@ def plan(
     from oodsweep.sweeps.config.loading import load_study
 
     loaded = load_study(study, overrides)
+    from oodsweep.sweeps.cluster.hardware import hardware_at
     from oodsweep.sweeps.planning.plan import make_plan
     from oodsweep.sweeps.scheduling.dry_run import preview
 
     folder = Path(out or default_folder(loaded.name)).expanduser()
-    return preview(make_plan(loaded, partial=True), folder, store, address)
+    hardware = hardware_at(address) if address else None
+    return preview(make_plan(loaded, partial=True), folder, store, hardware)
 
 
 def status(folder: str | Path) -> pd.DataFrame:

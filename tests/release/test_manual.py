@@ -89,7 +89,7 @@ def runs(tiny, tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["export", "mlflow", "python-api", "report", "resuming"])
+@pytest.mark.parametrize("name", ["export", "mlflow", "python-api", "report", "resuming", "search"])
 def test_examples_run(runs, name, tmp_path, monkeypatch, command):
     page, ran = ROOT / "docs" / f"{name}.md", 0
     monkeypatch.chdir(shutil.copytree(runs, tmp_path / "copy"))
@@ -98,6 +98,7 @@ def test_examples_run(runs, name, tmp_path, monkeypatch, command):
         if program == "oodsweep" and words[0] in RUN_AS_WRITTEN:
             status, _, errors = command(*words)
             assert status == 0, errors
+            ran += 1
         elif [program, words[0]] == ["python", "-m"]:
             monkeypatch.setattr(sys, "argv", words[1:])
             monkeypatch.delitem(sys.modules, words[1], raising=False)

@@ -18,8 +18,8 @@ from oodsweep.sweeps.config.trainings import extent
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = {
-    "study-file.md": [Study, Model, TrainSettings, DiffusionSettings, Analyses, Generation],
-    "search.md": [Search, Budget],
+    "study-file.md": [Study, Budget, Model, TrainSettings, DiffusionSettings, Analyses, Generation],
+    "search.md": [Search],
     "sharding.md": [Resources, EngineSettings],
     "data.md": [DataSpec],
 }

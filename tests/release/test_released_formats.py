@@ -1,6 +1,7 @@
 """What each release wrote still opens and resumes. An archive is never written again."""
 
 import json
+import runpy
 import shutil
 import sqlite3
 import tarfile
@@ -72,3 +73,12 @@ def test_a_newer_run_folder_is_refused_and_left_alone(released):
     with pytest.raises(api.InputError, match="Upgrade oodsweep"):
         Inline().run(released / "study.yaml", released / "run")
     assert file.read_text() == newer
+
+
+@pytest.mark.slow
+def test_a_program_on_the_first_release_keeps_working(tmp_path, monkeypatch):
+    with tarfile.open(ARCHIVES / "format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path / "efficiency")
+    with Inline().patched():
+        runpy.run_path(str(ARCHIVES / "program_1.py"))
