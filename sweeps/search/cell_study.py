@@ -23,6 +23,7 @@ from oodsweep.sweeps.search.optuna_tables import (
 
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 _FACTS = {"id", "model", "method", "size", "seed", "shots"}
+_ABOUT = {"settings", "options", "space", "dev_rows"}
 
 
 class Studies:
@@ -38,6 +39,9 @@ class Studies:
             return []
         return self._storage.get_all_trials(self.ids[name], False, states or None)
 
+    def notes(self, name: str) -> dict[str, Any]:
+        return self._storage.get_study_user_attrs(self.ids[name]) if self._storage else {}
+
     def earlier_versions(self, name: str) -> list[str]:
         """The studies of the same cell with other settings: their names differ in the hash."""
         return [other for other in self._by_place[name.rpartition("/")[0]] if other != name]
@@ -48,7 +52,7 @@ class Studies:
         if name not in self.ids:
             direction = StudyDirection.MINIMIZE if minimise else StudyDirection.MAXIMIZE
             self.ids[name] = self.writer.create_new_study([direction], name)
-        if not notes.items() <= self.writer.get_study_user_attrs(self.ids[name]).items():
+        if not notes.items() <= self.notes(name).items():
             set_study_attributes(self.writer, self.ids[name], notes)
 
     @cached_property
@@ -78,7 +82,7 @@ class CellStudy:
     def __init__(self, studies: Studies, cell: Cell, minimise: bool) -> None:
         self._studies, self._name, self._space = studies, cell.record.name, cell.record.space
         self._facts = cell.record.model_dump(mode="json", include=_FACTS, exclude_none=True)
-        about = cell.record.model_dump(mode="json", include={"settings", "options", "dev_rows"})
+        about = cell.record.model_dump(mode="json", include=_ABOUT)
         metric = cell.config and cell.config.metric
         studies.create(self._name, minimise, self._facts | about | {"metric": metric or "loss"})
         trials = studies.trials(self._name)

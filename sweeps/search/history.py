@@ -6,7 +6,7 @@ from typing import Any
 from optuna.trial import FrozenTrial
 
 from oodsweep.core.manifest import Range
-from oodsweep.sweeps.config.space import Params, ends_of, holds
+from oodsweep.sweeps.config.space import Params, Search, ends_of, holds
 from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.search.cell_study import Studies
 from oodsweep.sweeps.search.distributions import Space, dimension_of
@@ -26,7 +26,9 @@ def narrower_trials(studies: Studies, cell: Cell) -> Iterator[tuple[Params, Any]
         trials = [trial for trial in studies.trials(name) if _was_proposed(trial)]
         if not trials:
             continue
-        theirs = {n: [value] for n, value in fixed.items()} | _space_of(trials, space)
+        written = studies.notes(name).get("space")
+        theirs: dict[str, Any] = {n: [value] for n, value in fixed.items()}
+        theirs |= _format_1_space(trials, space) if written is None else Search(space=written).space
         if theirs.keys() == space.keys() and _within(theirs, space) and not _within(space, theirs):
             yield from ((fixed | t.params, t.user_attrs.get("rivals")) for t in trials)
 
@@ -36,10 +38,10 @@ def _was_proposed(trial: FrozenTrial) -> bool:
     return trial.state.is_finished() and not slot.startswith("enqueued")
 
 
-def _space_of(trials: list[FrozenTrial], ours: Space) -> dict[str, Any]:
+def _format_1_space(trials: list[FrozenTrial], ours: Space) -> dict[str, Any]:
+    """It kept no space, and recorded choices as ranges."""
     space = {name: dimension_of(each) for name, each in trials[-1].distributions.items()}
     for name, dimension in space.items():
-        # Format 1 recorded choices as ranges.
         if isinstance(dimension, Range) and isinstance(ours.get(name), list):
             space[name] = [trial.params[name] for trial in trials]
     return space

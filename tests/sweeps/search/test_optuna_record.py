@@ -80,11 +80,13 @@ def test_a_wider_space_goes_on_from_the_history_and_says_so(study, tmp_path):
     out, narrow = tmp_path / "out", {"trials": 2, "startup_trials": 2, "space": SPACE}
     wide = narrow | {"space": SPACE | {"batch_size": [8, 2, 4, 16], "warmup": [0.0, 0.2]}}
     search(study, out, overrides={"search": narrow})
+    optuna_studies(out)[0].enqueue_trial({"learning_rate": 0.5})  # Outside both spaces.
+    search(study, out, overrides={"search": narrow})
     [before] = outcome(out)
     assert len(search(study, out, overrides={"search": wide}).trainings) in (2, 3)
     [after] = outcome(out)
     assert (after["inherited"], after["budget"]) == (2, 4)
-    assert [t["key"] for t in after["trials"][:2]] == [t["key"] for t in before["trials"]]
+    assert [t["key"] for t in after["trials"][:2]] == [t["key"] for t in before["trials"][:2]]
     assert "took over 2 trials" in history_warnings(Manifest.load(out))[0]
     assert not search(study, out, overrides={"search": wide}).jobs
     assert outcome(out) == [after]
