@@ -59,7 +59,7 @@ class ParquetFiles:
             )
             if not (files := sorted(Path(folder).glob(self.pattern))):
                 raise FileNotFoundError(f"no file matches {self.pattern}")
-        return [read_parquet(file.read_bytes(), diagnostics) for file in files]
+        return [read_parquet(file, diagnostics) for file in files]
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Streamed:
             pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), partial)
             partial.replace(cached)
         diagnostics.note(f"at most the first {self.rows:,} rows of {self.file} are read.")
-        return [read_parquet(cached.read_bytes(), diagnostics)]
+        return [read_parquet(cached, diagnostics)]
 
 
 Remote = Hosted | ParquetFiles | Streamed

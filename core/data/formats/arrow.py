@@ -1,13 +1,16 @@
 """Parquet files and the data sets of the `datasets` library."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.chunks import MOST_ROWS, joined
+from oodsweep.core.data.formats.decoding import open_bytes
 from oodsweep.core.data.formats.records import records_table
+from oodsweep.core.data.formats.text import Source
 from oodsweep.core.data.parts import Part
 from oodsweep.core.data.table import RawTable
 
@@ -15,28 +18,30 @@ from oodsweep.core.data.table import RawTable
 _UNUSED = {"context_tokens", "question_tokens", "__index_level_0__"}
 
 
-def read_parquet(content: bytes, diagnostics: Diagnostics) -> RawTable:
-    return joined(parquet_chunks(content, diagnostics), diagnostics)
+def is_parquet(source: Source, path: Path) -> bool:
+    with source() as file:
+        if file.read(4) != b"PAR1":
+            return False
+        file.seek(-4, os.SEEK_END)
+        return file.read() == b"PAR1" or path.suffix == ".parquet"
 
 
-def parquet_chunks(source: bytes | Path, diagnostics: Diagnostics) -> Iterator[RawTable]:
-    import pyarrow
+def read_parquet(path: Path, diagnostics: Diagnostics) -> RawTable:
+    source = open_bytes(path, diagnostics, hold=False)
+    return joined(parquet_chunks(source, diagnostics), diagnostics)
+
+
+def parquet_chunks(source: Source, diagnostics: Diagnostics) -> Iterator[RawTable]:
     import pyarrow.parquet
 
-    opened = pyarrow.BufferReader(source) if isinstance(source, bytes) else source
-    try:
-        with pyarrow.parquet.ParquetFile(opened, buffer_size=2**20, pre_buffer=False) as file:
-            recorded = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-            classes = {
-                column: feature["names"]
-                for column, feature in recorded.get("info", {}).get("features", {}).items()
-                if isinstance(feature, dict) and "names" in feature
-            }
-            yield _table(file.schema_arrow.empty_table(), classes, diagnostics)
-            for batch in file.iter_batches(MOST_ROWS, use_threads=False):
-                yield _table(batch, classes, diagnostics)
-    except (pyarrow.ArrowException, OSError) as error:
-        raise diagnostics.error(f"the Parquet file cannot be read: {error}") from None
+    with source() as file:
+        try:
+            parquet = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+            yield _table(parquet.schema_arrow.empty_table(), diagnostics)
+            for batch in parquet.iter_batches(MOST_ROWS, use_threads=False):
+                yield _table(batch, diagnostics)
+        except (pyarrow.ArrowException, OSError) as error:
+            raise diagnostics.error(f"the Parquet file cannot be read: {error}") from None
 
 
 def is_saved_dataset(folder: Path) -> bool:
@@ -59,25 +64,22 @@ def read_saved_dataset(folder: Path, part: Part, diagnostics: Diagnostics) -> li
 
 
 def dataset_table(dataset: Any, diagnostics: Diagnostics) -> RawTable:
-    """A `datasets.Dataset`, with class numbers turned into their names."""
-    classes = {
-        column: feature.names
-        for column, feature in dataset.features.items()
-        if hasattr(feature, "names")
-    }
-    return _table(dataset.with_format("arrow")[:], classes, diagnostics)
+    return _table(dataset.with_format("arrow")[:], diagnostics)
 
 
-def _table(table: Any, classes: dict[str, list[str]], diagnostics: Diagnostics) -> RawTable:
+def _table(table: Any, diagnostics: Diagnostics) -> RawTable:
+    """Class numbers become the names that `datasets` records in the schema."""
     import pyarrow
 
+    recorded = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
     table = table.select([name for name in table.column_names if name not in _UNUSED])
     if any(pyarrow.types.is_nested(column.type) for column in table.schema):
         columns = records_table(table.to_pylist(), diagnostics).columns
     else:
         columns = table.to_pydict()
-    for column in classes.keys() & columns.keys():
-        # The library's convention: -1 is a row without a label.
-        names = dict(enumerate(classes[column])) | {-1: None}
-        columns[column] = [names.get(number, number) for number in columns[column]]
+    for column, feature in recorded.get("info", {}).get("features", {}).items():
+        if column in columns and isinstance(feature, dict) and "names" in feature:
+            # The library's convention: -1 is a row without a label.
+            names = dict(enumerate(feature["names"])) | {-1: None}
+            columns[column] = [names.get(number, number) for number in columns[column]]
     return RawTable(columns, diagnostics)

@@ -1,6 +1,7 @@
 """A table that arrives in parts. Every format that streams is read this way, whole files too."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 from oodsweep.core.data.diagnostics import Diagnostics
@@ -25,6 +26,11 @@ def batches(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list
             batch, size = [], 0
     if batch:
         yield batch
+
+
+def held(tables: list[RawTable]) -> list[Chunks]:
+    """Tables that were read whole, each as its only part."""
+    return [partial(iter, [table]) for table in tables]
 
 
 def joined(parts: Iterable[RawTable], diagnostics: Diagnostics) -> RawTable:

@@ -3,16 +3,19 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from oodsweep.core.data.diagnostics import Diagnostics
-from oodsweep.core.data.formats.text import Text
+from oodsweep.core.data.formats.text import Source, Text
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_EXPANSION = 100
@@ -20,7 +23,6 @@ MAX_EXPANSION = 100
 FREE_BYTES = 64 * 2**20
 BLOCK_BYTES = 2**20
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
-Blocks = Callable[[], Iterable[bytes]]
 
 _OPENERS: dict[bytes, Callable[..., Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -41,55 +43,52 @@ def _as_western(error: Any) -> tuple[str, int]:
 codecs.register_error(_STRAYS, _as_western)
 
 
-def byte_blocks(path: Path, diagnostics: Diagnostics) -> Iterator[bytes]:
-    """The content of a file, decompressed."""
+def open_bytes(path: Path, diagnostics: Diagnostics, *, hold: bool = True) -> Source:
+    """The content of a file, decompressed and checked: held in memory, or read at each use."""
+    source, held, size = partial(_unpacked, path, diagnostics), io.BytesIO(), 0
+    for block in blocks(source):
+        check_size(path.stat().st_size, size := size + len(block), diagnostics, held=hold)
+        if hold:
+            held.write(block)
+    return partial(io.BytesIO, held.getvalue()) if hold else source
+
+
+@contextmanager
+def _unpacked(path: Path, diagnostics: Diagnostics) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
-            start, packed, size = file.peek(10), path.stat().st_size, 0
+            start = file.peek(10)
             opener = next((use for magic, use in _OPENERS.items() if re.match(magic, start)), None)
-            stream = opener(file) if opener else file
-            while block := stream.read(BLOCK_BYTES):
-                check_expansion(packed, size := size + len(block), diagnostics)
-                yield block
+            yield opener(file) if opener else file
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise diagnostics.error(f"the file cannot be read: {error}.") from None
 
 
-def check_expansion(packed: int, size: int, diagnostics: Diagnostics) -> None:
-    """A pipe has no size to compare with."""
+def check_size(packed: int, size: int, diagnostics: Diagnostics, *, held: bool = True) -> None:
+    """A pipe has no `packed` size to compare with."""
     if packed and size > max(FREE_BYTES, MAX_EXPANSION * packed):
         raise diagnostics.error(
             f"the file expands to over {MAX_EXPANSION} times its size, as real data hardly does. "
             "If you trust it, unpack it, or save it as CSV."
         )
+    if held and max(packed, size) > MAX_FILE_BYTES:
+        raise diagnostics.error(f"the file holds more than {MAX_FILE_BYTES:,} bytes. Split it.")
 
 
-def read_bytes(path: Path, diagnostics: Diagnostics) -> bytes:
-    blocks, size = [], 0
-    for block in byte_blocks(path, diagnostics):
-        blocks.append(block)
-        size += len(block)
-        if max(size, path.stat().st_size) > MAX_FILE_BYTES:
-            raise diagnostics.error(f"the file holds more than {MAX_FILE_BYTES:,} bytes. Split it.")
-    return b"".join(blocks)
+def blocks(source: Source) -> Iterator[bytes]:
+    with source() as file:
+        while block := file.read(BLOCK_BYTES):
+            yield block
 
 
-def blocks_of(content: bytes) -> Blocks:
-    return lambda: (content[n : n + BLOCK_BYTES] for n in range(0, len(content), BLOCK_BYTES))
-
-
-def decode(content: bytes, encoding: str | None, diagnostics: Diagnostics) -> str:
-    return "".join(decode_blocks(blocks_of(content), encoding, diagnostics).pieces())
-
-
-def decode_blocks(blocks: Blocks, encoding: str | None, diagnostics: Diagnostics) -> Text:
+def decode(source: Source, encoding: str | None, diagnostics: Diagnostics) -> Text:
     """The text in the given encoding, or else in the likeliest."""
     codec = (
-        _known(encoding, blocks, diagnostics) if encoding else guess_encoding(blocks, diagnostics)
+        _known(encoding, source, diagnostics) if encoding else guess_encoding(source, diagnostics)
     )
     errors = _STRAYS if not encoding and codec.lower().startswith("utf-8") else "strict"
     try:
-        damaged = sum("\0" in piece for piece in codecs.iterdecode(blocks(), codec, errors))
+        damaged = sum("\0" in piece for piece in codecs.iterdecode(blocks(source), codec, errors))
     except UnicodeError as error:
         near = getattr(error, "object", b"")[max(0, getattr(error, "start", 0) - 20) :][:30]
         raise diagnostics.error(
@@ -97,33 +96,24 @@ def decode_blocks(blocks: Blocks, encoding: str | None, diagnostics: Diagnostics
         ) from None
     if damaged:
         diagnostics.warn("NUL characters are removed; the file may be damaged.")
-
-    def pieces() -> Iterator[str]:
-        decoded = codecs.iterdecode(blocks(), codec, errors)
-        last = next(decoded, "").lstrip("\ufeff")
-        for piece in decoded:
-            yield last.replace("\0", "")
-            last = piece
-        yield last.removesuffix("\x1a").replace("\0", "")
-
-    return Text(pieces)
+    return Text(source, codec, errors)
 
 
-def strays_in(blocks: Iterable[bytes]) -> int | None:
+def strays_in(source: Source) -> int | None:
     """How many bytes are not UTF-8; None if that is half of those beyond ASCII, or more."""
     decoder, high, stray = codecs.getincrementaldecoder("utf-8")("ignore"), 0, 0
-    for block in blocks:
+    for block in blocks(source):
         high += len(block) - len(block.decode("ascii", "ignore"))
         stray += len(block) - len(decoder.decode(block).encode())
     return stray if 2 * stray < high or not high else None
 
 
-def guess_encoding(blocks: Blocks, diagnostics: Diagnostics) -> str:
+def guess_encoding(source: Source, diagnostics: Diagnostics) -> str:
     """UTF-8, or else what chardet says.
 
     To chardet one stray byte rules UTF-8 out, which would garble every accent in the file.
     """
-    stray, start = strays_in(blocks()), next(iter(blocks()), b"")[:4096]
+    stray, start = strays_in(source), next(blocks(source), b"")[:4096]
     if stray is not None and start.count(0) <= 4 + len(start) / 50:
         if stray:
             diagnostics.warn(f"the file is UTF-8 but for {stray:,} bytes, read as Windows-1252.")
@@ -131,7 +121,7 @@ def guess_encoding(blocks: Blocks, diagnostics: Diagnostics) -> str:
 
     import chardet
 
-    telling = (block for block in blocks() if b"\0" in block or not block.isascii())
+    telling = (block for block in blocks(source) if b"\0" in block or not block.isascii())
     content = b"".join(islice(telling, _MOST_GUESSING_BLOCKS))
     content = content.replace(b"\x1a", b" ")  # DOS's end mark would make a short file binary.
     era = chardet.EncodingEra.MODERN_WEB
@@ -150,11 +140,11 @@ def guess_encoding(blocks: Blocks, diagnostics: Diagnostics) -> str:
     return encoding
 
 
-def _known(encoding: str, blocks: Blocks, diagnostics: Diagnostics) -> str:
+def _known(encoding: str, source: Source, diagnostics: Diagnostics) -> str:
     try:
         b" ".decode(encoding, "ignore")
     except (LookupError, ValueError):
         raise diagnostics.error(f"`encoding` '{encoding}' is not a known encoding.") from None
     name = codecs.lookup(encoding).name
-    marked = next(iter(blocks()), b"").startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"))
+    marked = next(blocks(source), b"").startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"))
     return f"{name}-le" if name in ("utf-16", "utf-32") and not marked else encoding

@@ -1,5 +1,6 @@
 """CSV and TSV, whatever the separator and the quoting."""
 
+import io
 import re
 from collections import Counter
 from itertools import islice
@@ -48,19 +49,16 @@ def read_delimited(
     text: Text, spec: DataSpec, diagnostics: Diagnostics, *, usual: str = ","
 ) -> Chunks:
     """`usual` is the delimiter that the file's name suggests."""
-    delimiter = spec.delimiter
-    if hint := _EXCEL_HINT.match(text.head):
-        delimiter, text = delimiter or hint[1], text.after(hint.end())
-    delimiter = delimiter or _delimiter(text.head, usual, spec, diagnostics)
-    if (
-        spec.quote is None
-        and spec.quoting is not False
-        and _has_single_quotes(text.head, delimiter)
-    ):
+    delimiter, head, skipped = spec.delimiter, text.head, 0
+    if hint := _EXCEL_HINT.match(head):
+        delimiter, head, skipped = delimiter or hint[1], head[hint.end() :], 1
+    delimiter = delimiter or _delimiter(head, usual, spec, diagnostics)
+    if spec.quote is None and spec.quoting is not False and _has_single_quotes(head, delimiter):
         diagnostics.warn(
             "the ' around fields is read as text; set `quote` to it if it encloses them."
         )
-    return grid_chunks(parse_rows(text, delimiter, spec, diagnostics), spec, diagnostics)
+    rows = parse_rows(lambda: islice(text.lines(), skipped, None), delimiter, spec, diagnostics)
+    return grid_chunks(rows, spec, diagnostics)
 
 
 def _has_single_quotes(head: str, delimiter: str) -> bool:
@@ -71,7 +69,8 @@ def _has_single_quotes(head: str, delimiter: str) -> bool:
 
 
 def _sample(head: str, delimiter: str, dialect: dict[str, Any] | None = None) -> list[Row]:
-    reader = csv_reader(Text.of(head), delimiter, dialect or {"skipinitialspace": True})
+    lines = io.StringIO(head, newline="")
+    reader = csv_reader(lines, delimiter, dialect or {"skipinitialspace": True})
     return list(islice(filter(filled, reader), 500))
 
 

@@ -1,24 +1,18 @@
 """Telling one file's format from its name and content."""
 
+import io
 import re
 from functools import partial
 from pathlib import Path
 
 from oodsweep.core.data.diagnostics import Diagnostics
-from oodsweep.core.data.formats.arrow import parquet_chunks, read_parquet
-from oodsweep.core.data.formats.chunks import Chunks, joined
-from oodsweep.core.data.formats.decoding import (
-    BLOCK_BYTES,
-    COMPRESSED_SUFFIXES,
-    byte_blocks,
-    decode,
-    decode_blocks,
-    read_bytes,
-)
+from oodsweep.core.data.formats.arrow import is_parquet, parquet_chunks
+from oodsweep.core.data.formats.chunks import Chunks, held, joined
+from oodsweep.core.data.formats.decoding import COMPRESSED_SUFFIXES, blocks, decode, open_bytes
 from oodsweep.core.data.formats.delimited import is_table, read_delimited
 from oodsweep.core.data.formats.lines import FASTTEXT, read_lines
 from oodsweep.core.data.formats.records import is_json, read_json, stream_json_lines
-from oodsweep.core.data.formats.text import HEAD_CHARACTERS, Text
+from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.formats.workbook import read_workbook
 from oodsweep.core.data.parts import Part
 from oodsweep.core.data.spec import DataSpec
@@ -35,42 +29,38 @@ def plain_name(path: Path) -> Path:
 
 
 def read_file(path: Path, part: Part, spec: DataSpec, diagnostics: Diagnostics) -> list[RawTable]:
-    content = read_bytes(path, diagnostics)
-    if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or path.suffix == ".parquet"):
-        return [read_parquet(content, diagnostics)]
-    if content.startswith(b"PK\x03\x04"):
-        return read_workbook(content, part, spec, diagnostics)
-    text = _unfenced(decode(content, spec.encoding, diagnostics), diagnostics)
-    del content
-    if _format(text[:HEAD_CHARACTERS], path, spec) == "json":
-        return [read_json(text, part, spec, diagnostics)]
-    pieces = [text[start : start + BLOCK_BYTES] for start in range(0, len(text), BLOCK_BYTES)]
-    del text
-    return [joined(_rows(Text(lambda: pieces), path, spec, diagnostics)(), diagnostics)]
+    tables = file_chunks(path, part, spec, diagnostics)
+    return [joined(chunks(), diagnostics) for chunks in tables]
 
 
-def stream_file(path: Path, spec: DataSpec, diagnostics: Diagnostics) -> Chunks | None:
-    """The parts of a file, if its format can be read without holding all of it."""
-    if not path.is_file():  # A pipe can be read only once.
-        return None
-    start = next(byte_blocks(path, diagnostics), b"")
-    if start.startswith(b"PAR1") and path.suffix == ".parquet":
-        return partial(parquet_chunks, path, diagnostics)
-    if start.startswith((b"PAR1", b"PK\x03\x04")):
-        return None
-    text = decode_blocks(partial(byte_blocks, path, diagnostics), spec.encoding, diagnostics)
+def file_chunks(
+    path: Path, part: Part, spec: DataSpec, diagnostics: Diagnostics, *, stream: bool = False
+) -> list[Chunks]:
+    """The tables of a file. With `stream`, it is held in memory only if its format needs that."""
+    stream = stream and path.is_file()  # A pipe can be read only once.
+    source = open_bytes(path, diagnostics, hold=not stream)
+    if is_parquet(source, path):
+        return [partial(parquet_chunks, source, diagnostics)]
+    if next(blocks(source), b"").startswith(b"PK\x03\x04"):
+        return held(read_workbook(source, part, spec, diagnostics))
+    text = decode(source, spec.encoding, diagnostics)
     if text.head.startswith("```"):
-        return None
-    if _format(text.head, path, spec) == "json":
-        return stream_json_lines(text, diagnostics)
-    return _rows(text, path, spec, diagnostics)
-
-
-def _rows(text: Text, path: Path, spec: DataSpec, diagnostics: Diagnostics) -> Chunks:
-    if _format(text.head, path, spec) != "table":
-        return read_lines(text, spec, diagnostics)
-    usual = _TABLES.get(plain_name(path).suffix.lower(), "\t")
-    return read_delimited(text, spec, diagnostics, usual=usual)
+        if stream:
+            return file_chunks(path, part, spec, diagnostics)
+        text = _unfenced(text, diagnostics)
+    match _format(text.head, path, spec):
+        case "json" if stream:
+            chunks = stream_json_lines(text, diagnostics)
+            return [chunks] if chunks else file_chunks(path, part, spec, diagnostics)
+        case "json":
+            whole = text.read()
+            del source, text  # Their bytes are as large again.
+            return held([read_json(whole, part, spec, diagnostics)])
+        case "table":
+            usual = _TABLES.get(plain_name(path).suffix.lower(), "\t")
+            return [read_delimited(text, spec, diagnostics, usual=usual)]
+        case _:
+            return [read_lines(text, spec, diagnostics)]
 
 
 def _format(text: str, path: Path, spec: DataSpec) -> str:
@@ -84,9 +74,9 @@ def _format(text: str, path: Path, spec: DataSpec) -> str:
     return "table" if suffix in _TABLES or is_table(text, spec) else "lines"
 
 
-def _unfenced(text: str, diagnostics: Diagnostics) -> str:
+def _unfenced(text: Text, diagnostics: Diagnostics) -> Text:
     """Data pasted from a chat or a web page keeps its Markdown fence."""
-    if text.startswith("```") and (fenced := re.fullmatch(r"```\w*(\r?\n.*\n)```\s*", text, re.S)):
+    if fenced := re.fullmatch(r"```\w*(\r?\n.*\n)```\s*", text.read(), re.S):
         diagnostics.note("skipped the ``` lines around the data.")
-        return fenced[1].lstrip("\r\n")
+        return Text(partial(io.BytesIO, fenced[1].lstrip("\r\n").encode(errors="replace")))
     return text

@@ -1,5 +1,6 @@
 """Several files as one split: shards, a file for each class, or a folder for each class."""
 
+import io
 import re
 from dataclasses import replace
 from functools import partial
@@ -8,15 +9,15 @@ from pathlib import Path
 
 from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.arrow import is_saved_dataset, read_saved_dataset
-from oodsweep.core.data.formats.chunks import Chunks
+from oodsweep.core.data.formats.chunks import Chunks, held
 from oodsweep.core.data.formats.decoding import (
-    blocks_of,
+    blocks,
     decode,
     guess_encoding,
-    read_bytes,
+    open_bytes,
     strays_in,
 )
-from oodsweep.core.data.formats.files import STRUCTURED_SUFFIXES, plain_name, read_file, stream_file
+from oodsweep.core.data.formats.files import STRUCTURED_SUFFIXES, file_chunks, plain_name, read_file
 from oodsweep.core.data.formats.label_files import label_files, read_with_labels
 from oodsweep.core.data.locations import Location, children, files_under
 from oodsweep.core.data.names import SPLIT_NAMES, counted, listed
@@ -67,17 +68,12 @@ def stream_path(path: str, spec: DataSpec, diagnostics: Diagnostics) -> list[Chu
         any(map(Path.is_dir, files)) or _are_documents(files, spec) or label_files(files, spec)
     )
     if location.part is not None or several:
-        return _held(read_paths((path,), None, spec, diagnostics))
-    tables = []
-    for file in files:
-        here = diagnostics.in_file(file.name)
-        chunks = stream_file(file, spec, here)
-        tables += [chunks] if chunks else _held(read_file(file, Part(), spec, here))
-    return tables
-
-
-def _held(tables: list[RawTable]) -> list[Chunks]:
-    return [partial(iter, [table]) for table in tables]
+        return held(read_paths((path,), None, spec, diagnostics))
+    return [
+        chunks
+        for file in files
+        for chunks in file_chunks(file, Part(), spec, diagnostics.in_file(file.name), stream=True)
+    ]
 
 
 def _listing(folder: Path, part: Part, diagnostics: Diagnostics) -> list[Path]:
@@ -136,21 +132,19 @@ def _documents(files: list[Path], spec: DataSpec, diagnostics: Diagnostics) -> R
 
 def _texts(files: list[Path], spec: DataSpec, diagnostics: Diagnostics) -> list[str]:
     """One short text says little about its encoding, so those in a legacy one share a guess."""
-    contents = {file: read_bytes(file, diagnostics.in_file(file.name)) for file in files}
+    sources = {file: open_bytes(file, diagnostics.in_file(file.name)) for file in files}
     legacy = {
         file: content
-        for file, content in contents.items()
-        if not spec.encoding and b"\0" not in content and strays_in([content]) is None
+        for file, source in sources.items()
+        if not spec.encoding and strays_in(source) is None
+        if b"\0" not in (content := b"".join(blocks(source)))
     }
-    pooled = diagnostics.in_file(counted(len(legacy), "file"))
-    shared = guess_encoding(blocks_of(b"\n".join(legacy.values())), pooled)
+    pooled = partial(io.BytesIO, b"\n".join(legacy.values()))
+    shared = guess_encoding(pooled, diagnostics.in_file(counted(len(legacy), "file")))
+    encodings = dict.fromkeys(legacy, shared)
     return [
-        decode(
-            contents[file],
-            shared if file in legacy else spec.encoding,
-            diagnostics.in_file(file.name),
-        )
-        for file in files
+        decode(source, encodings.get(file, spec.encoding), diagnostics.in_file(file.name)).read()
+        for file, source in sources.items()
     ]
 
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from oodsweep.core.data.diagnostics import Diagnostics
-from oodsweep.core.data.formats.decoding import blocks_of, decode_blocks, read_bytes
+from oodsweep.core.data.formats.decoding import decode, open_bytes
 from oodsweep.core.data.formats.files import STRUCTURED_SUFFIXES, plain_name
 from oodsweep.core.data.names import counted
 from oodsweep.core.data.spec import DataSpec
@@ -51,5 +51,4 @@ def read_with_labels(
 def _lines(file: Path, spec: DataSpec, diagnostics: Diagnostics) -> list[str]:
     """Blank lines too: skipping one would shift every later label."""
     here = diagnostics.in_file(file.name)
-    text = decode_blocks(blocks_of(read_bytes(file, here)), spec.encoding, here)
-    return [line.strip() for line in text.lines()]
+    return list(decode(open_bytes(file, here), spec.encoding, here).stripped_lines())

@@ -21,7 +21,7 @@ _LABEL_WORDS = {"pos", "neg", "positive", "negative", "neutral", "spam", "ham"}
 
 def read_lines(text: Text, spec: DataSpec, diagnostics: Diagnostics) -> Chunks:
     survey = _Survey()
-    for number, line in enumerate(text.lines(), 1):
+    for number, line in enumerate(text.stripped_lines(), 1):
         survey.add(number, line)
     if survey.blank:
         diagnostics.note(f"skipped {counted(survey.blank, 'blank line')}.")
@@ -34,7 +34,7 @@ def read_lines(text: Text, spec: DataSpec, diagnostics: Diagnostics) -> Chunks:
         )
 
     def chunks() -> Iterator[RawTable]:
-        for lines in batches(filter(None, map(str.strip, text.lines())), len):
+        for lines in batches(filter(None, text.stripped_lines()), len):
             if not labelled:
                 yield RawTable({"text": lines}, diagnostics)
                 continue
@@ -70,9 +70,9 @@ class _Survey:
         if not _looks_like_label(words[0]):
             self.unlabelled += 1
             if self.unlabelled == 1:
-                self.first_unlabelled = number, line.strip()
+                self.first_unlabelled = number, line
         if not self.several and len(words) > 1 and words[1].startswith(FASTTEXT):
-            self.several = words[1].strip()
+            self.several = words[1]
 
     @property
     def are_line_numbers(self) -> bool:

@@ -1,29 +1,27 @@
 """Whether the quotes of a delimited file enclose fields, or are only text."""
 
 import csv
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice, starmap, zip_longest
+from itertools import islice, starmap, zip_longest
 from operator import ne
 from typing import Any
 
 from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.formats.grid import Row, Rows, filled, header_names, title_rows
-from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import counted
 from oodsweep.core.data.spec import DataSpec
 
 ONE_COLUMN = "\0"
 """A delimiter that no text holds."""
 UNQUOTED: dict[str, Any] = {"quoting": csv.QUOTE_NONE}
+Lines = Callable[[], Iterable[str]]
 
 
-def csv_reader(text: Text, delimiter: str, dialect: dict[str, Any]) -> Any:
+def csv_reader(lines: Iterable[str], delimiter: str, dialect: dict[str, Any]) -> Any:
     csv.field_size_limit(2**31 - 1)
-    lines = chain.from_iterable(io.StringIO(block, newline="") for block in text.blocks())
     return csv.reader(lines, delimiter=delimiter, **dialect)
 
 
@@ -44,13 +42,16 @@ class _Reading:
         return not (self.long or self.short)
 
 
-def parse_rows(text: Text, delimiter: str, spec: DataSpec, diagnostics: Diagnostics) -> Rows:
+def parse_rows(lines: Lines, delimiter: str, spec: DataSpec, diagnostics: Diagnostics) -> Rows:
     """Parses with and without quoting, and keeps the reading that gives a regular table."""
-    unquoted = partial(csv_reader, text, delimiter, UNQUOTED)
+
+    def unquoted() -> Iterator[Row]:
+        return csv_reader(lines(), delimiter, UNQUOTED)
+
     quote, quoting = spec.quote or '"', spec.quoting or spec.quote is not None
-    if spec.quoting is False or quote not in text or quote == delimiter:
+    if spec.quoting is False or quote == delimiter or not any(quote in x for x in lines()):
         return _checked(_survey(unquoted, spec), diagnostics)
-    quoted, fault = _survey_quoted(text, delimiter, spec)
+    quoted, fault = _survey_quoted(lines, delimiter, spec)
     if quoted and quoting:
         return _checked(quoted, diagnostics)
     regular, spanning = (quoted.regular, quoted.spanning) if quoted else (False, False)
@@ -78,14 +79,14 @@ def parse_rows(text: Text, delimiter: str, spec: DataSpec, diagnostics: Diagnost
     return _checked(quoted, diagnostics)
 
 
-def _survey_quoted(text: Text, delimiter: str, spec: DataSpec) -> tuple[_Reading | None, str]:
+def _survey_quoted(lines: Lines, delimiter: str, spec: DataSpec) -> tuple[_Reading | None, str]:
     """The reading with quotes; or none, and where the quotes go wrong."""
     quote = spec.quote or '"'
     standard = {"strict": True, "skipinitialspace": delimiter != " ", "quotechar": quote}
-    tight, fault = _tightened(text, delimiter, quote), ""
-    attempts = [(text, standard), (tight, standard), (tight, {**standard, "escapechar": "\\"})]
+    tight, fault = _tightened(lines, delimiter, quote), ""
+    attempts = [(lines, standard), (tight, standard), (tight, {**standard, "escapechar": "\\"})]
     for source, dialect in attempts:
-        if "escapechar" in dialect and f"\\{quote}" not in text:
+        if "escapechar" in dialect and not any(f"\\{quote}" in line for line in lines()):
             break
         try:
             return _survey(partial(_strict_rows, source, delimiter, dialect), spec), ""
@@ -94,8 +95,8 @@ def _survey_quoted(text: Text, delimiter: str, spec: DataSpec) -> tuple[_Reading
     return None, fault
 
 
-def _strict_rows(text: Text, delimiter: str, dialect: dict[str, Any]) -> Iterator[Row]:
-    reader, line = csv_reader(text, delimiter, dialect), 0
+def _strict_rows(lines: Lines, delimiter: str, dialect: dict[str, Any]) -> Iterator[Row]:
+    reader, line = csv_reader(lines(), delimiter, dialect), 0
     try:
         for row in reader:
             yield row
@@ -104,10 +105,10 @@ def _strict_rows(text: Text, delimiter: str, dialect: dict[str, Any]) -> Iterato
         raise csv.Error(f"the quotes of the row on line {line + 1} do not match") from None
 
 
-def _tightened(text: Text, delimiter: str, quote: str) -> Text:
+def _tightened(lines: Lines, delimiter: str, quote: str) -> Lines:
     """Without the spaces between a closing quote and the end of its field."""
     spaces = re.compile(rf"(?<={re.escape(quote)}) +(?=[{re.escape(delimiter)}\r\n]|\Z)")
-    return Text(lambda: (spaces.sub("", block) for block in text.blocks()))
+    return lambda: (spaces.sub("", line) for line in lines())
 
 
 def _survey(rows: Rows, spec: DataSpec) -> _Reading:

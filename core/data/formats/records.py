@@ -1,5 +1,6 @@
 """JSON and JSON Lines: arrays, objects of columns or splits, SQuAD and MRQA."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Any
 
 from oodsweep.core.data.columns import has_known_name
 from oodsweep.core.data.diagnostics import Diagnostics
-from oodsweep.core.data.formats.chunks import Chunks, joined
+from oodsweep.core.data.formats.chunks import Chunks, batches, joined
 from oodsweep.core.data.formats.grid import grid_table
 from oodsweep.core.data.formats.text import Text
 from oodsweep.core.data.names import SPLIT_NAMES, counted
@@ -41,8 +42,8 @@ def stream_json_lines(text: Text, diagnostics: Diagnostics) -> Chunks | None:
     """The parts of a file of objects or of texts, one a line. None for any other JSON."""
 
     def blocks() -> Iterator[list[Any]]:
-        for number, block in enumerate(text.blocks()):
-            values = _values(block, diagnostics)
+        for number, lines in enumerate(batches(text.lines(), len)):
+            values = _values("".join(lines), diagnostics)
             yield values if number else _without_header(values)
 
     kinds, count, empty = set(), 0, 0
@@ -85,7 +86,8 @@ def _values(text: str, diagnostics: Diagnostics) -> list[Any]:
         try:
             value, position = decoder.raw_decode(text, position)
         except ValueError as error:
-            line = len(list(Text.of(text[: getattr(error, "pos", position)] + " ").lines()))
+            before = text[: getattr(error, "pos", position)]
+            line = io.StringIO(before, newline=None).read().count("\n") + 1
             raise diagnostics.error(
                 f"line {line} is not valid JSON: {getattr(error, 'msg', error)}. "
                 "If this is plain text, set `format: lines`."

@@ -1,55 +1,45 @@
 """A file's text, which can be gone through several times without being held whole."""
 
-from collections.abc import Callable, Iterable, Iterator
+import io
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
+from typing import BinaryIO
 
 HEAD_CHARACTERS = 500_000
+Source = Callable[[], AbstractContextManager[BinaryIO]]
+"""Opens a file's bytes afresh."""
 
 
 @dataclass(frozen=True)
 class Text:
-    pieces: Callable[[], Iterable[str]]
-    """Gives the text afresh, cut anywhere."""
+    """Without a byte order mark, NULs, or the end mark of DOS."""
 
-    @classmethod
-    def of(cls, text: str) -> "Text":
-        return cls(lambda: [text])
+    source: Source
+    codec: str = "utf-8"
+    errors: str = "strict"
 
     @cached_property
     def head(self) -> str:
         """The start, from which formats and delimiters are told."""
-        head = ""
-        for piece in self.pieces():
-            head += piece[: HEAD_CHARACTERS - len(head)]
-            if len(head) == HEAD_CHARACTERS:
-                break
-        return head
+        return self.read(HEAD_CHARACTERS)
 
-    def blocks(self) -> Iterator[str]:
-        """The text, cut only after LF, CRLF or CR."""
-        waiting: list[str] = []
-        for piece in self.pieces():
-            if end := piece.rfind("\n") + 1 or piece.rfind("\r", 0, -1) + 1:
-                yield "".join([*waiting, piece[:end]])
-                waiting = []
-            waiting.append(piece[end:])
-        if rest := "".join(waiting):
-            yield rest
+    def read(self, characters: int = -1) -> str:
+        with self.source() as raw, io.TextIOWrapper(raw, self.codec, self.errors, "") as file:
+            return _cleaned(file.read(characters).lstrip("\ufeff"))
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, newline: str | None = "") -> Iterator[str]:
+        """With their ends. `newline` is that of `open`."""
+        with self.source() as raw, io.TextIOWrapper(raw, self.codec, self.errors, newline) as file:
+            yield from filter(None, map(_cleaned, chain([file.readline().lstrip("\ufeff")], file)))
+
+    def stripped_lines(self) -> Iterator[str]:
         """Lines end at LF or CRLF, and at CR where most do: never at U+0085 or U+2028."""
-        mostly_cr, rest = self.head.count("\r") > 2 * self.head.count("\n"), ""
-        for block in self.blocks():
-            block = block.replace("\r\n", "\n")
-            *lines, rest = (rest + (block.replace("\r", "\n") if mostly_cr else block)).split("\n")
-            yield from lines
-        if rest:
-            yield rest
+        mostly_cr = self.head.count("\r") > 2 * self.head.count("\n")
+        return map(str.strip, self.lines(None if mostly_cr else "\n"))
 
-    def after(self, count: int) -> "Text":
-        """Without its first characters, which are on its first line."""
-        return Text(lambda: (x if n else x[count:] for n, x in enumerate(self.blocks())))
 
-    def __contains__(self, part: str) -> bool:
-        return any(part in block for block in self.blocks())
+def _cleaned(text: str) -> str:
+    return text.removesuffix("\x1a").replace("\0", "")

@@ -1,11 +1,11 @@
 """Excel workbooks."""
 
-import io
+import os
 import warnings
 import zipfile
 
 from oodsweep.core.data.diagnostics import Diagnostics
-from oodsweep.core.data.formats.decoding import MAX_FILE_BYTES, check_expansion
+from oodsweep.core.data.formats.decoding import check_size
 from oodsweep.core.data.formats.grid import (
     MAX_TITLE_ROWS,
     Row,
@@ -13,6 +13,7 @@ from oodsweep.core.data.formats.grid import (
     header_names,
     names_columns,
 )
+from oodsweep.core.data.formats.text import Source
 from oodsweep.core.data.names import SPLIT_NAMES, listed
 from oodsweep.core.data.parts import Part
 from oodsweep.core.data.spec import DataSpec
@@ -21,20 +22,17 @@ from oodsweep.core.errors import InputError
 
 
 def read_workbook(
-    content: bytes, part: Part, spec: DataSpec, diagnostics: Diagnostics
+    source: Source, part: Part, spec: DataSpec, diagnostics: Diagnostics
 ) -> list[RawTable]:
     import openpyxl
     from openpyxl.utils.escape import unescape
 
     sheets = {}
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size > MAX_FILE_BYTES:
-            raise diagnostics.error(f"the file holds more than {MAX_FILE_BYTES:,} bytes.")
-        check_expansion(len(content), size, diagnostics)
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+        with source() as file, warnings.catch_warnings(action="ignore"):
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            check_size(file.seek(0, os.SEEK_END), size, diagnostics)
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             for sheet in book.worksheets:
                 # Some programs record the wrong extent, which would cut rows off.
                 sheet.reset_dimensions()

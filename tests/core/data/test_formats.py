@@ -87,6 +87,8 @@ SAME = {
     "packed.csv.gz": gzip.compress(CSV.encode(), mtime=0),
     "packed.jsonl.xz": lzma.compress(JSONL.encode()),
     "table.parquet": parquet(),
+    "table.parquet.gz": gzip.compress(parquet(), mtime=0),
+    "packed-without-saying.csv": gzip.compress(CSV.encode(), mtime=0),
     "book.xlsx": workbook(Sheet=[["March"], [], *SHEET]),
     "notes-first.xlsx": workbook(About=[["Made in March"]], Rows=SHEET),
 }

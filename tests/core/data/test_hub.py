@@ -11,6 +11,8 @@ import pyarrow.parquet
 import pytest
 
 from oodsweep.core.data.catalogue import CATALOGUE
+from oodsweep.core.data.diagnostics import Diagnostics
+from oodsweep.core.data.formats.arrow import dataset_table
 
 pytestmark = pytest.mark.slow
 
@@ -213,3 +215,15 @@ def test_a_saved_dataset_folder(tmp_path, load):
     datasets.DatasetDict(splits).save_to_disk(tmp_path / "saved")
     test = load({"test": "saved"}, role="ood").splits["test"]
     assert (test.text, test.label) == (texts("test", 3), ["bad", "good", "bad"])
+
+
+def test_class_names_survive_recasting_shards_and_selection(tmp_path):
+    plain = datasets.Dataset.from_dict({"text": texts("a"), "label": [0, 1, 1, 0]})
+    named = plain.cast_column("label", datasets.ClassLabel(names=["bad", "good"]))
+    named.save_to_disk(tmp_path, num_shards=2)
+    saved = datasets.load_from_disk(tmp_path)
+    for dataset, labels in [
+        (saved, ["bad", "good", "good", "bad"]),
+        (saved.select([3, 1], keep_in_memory=True), ["bad", "good"]),
+    ]:
+        assert dataset_table(dataset, Diagnostics()).columns["label"] == labels

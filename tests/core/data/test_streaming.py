@@ -106,6 +106,14 @@ def test_what_cannot_stream_is_read_whole(tmp_path):
     assert streamed(tmp_path / "a.json")[0] == streamed(tmp_path / "a.json#test")[0] == PLAIN
 
 
+def test_a_file_that_vanishes_between_passes_is_named(tmp_path):
+    (path := tmp_path / "a.txt").write_text("\n".join(PLAIN))
+    portions = streaming.stream_texts(str(path), DataSpec(), Diagnostics())
+    path.unlink()
+    with pytest.raises(InputError, match=r"a\.txt: the file cannot be read"):
+        next(portions)
+
+
 def test_an_error_counts_rows_from_the_start_of_the_file(tmp_path):
     lines = [json.dumps({"text": text}) for text in [*PLAIN, "x", ["a", "list"]]]
     (tmp_path / "a.jsonl").write_text("\n".join(lines))
