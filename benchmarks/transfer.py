@@ -16,14 +16,14 @@ def measure(study: str, transfer: bool) -> tuple[float, pd.Series]:
     with tempfile.TemporaryDirectory() as folder:
         command = [*OODSWEEP, "run", study, "--out", folder, "--set", f"search.transfer={transfer}"]
         whole, _ = timed(lambda: output_of(command))
-        trials, cells = (
-            pd.read_csv(Path(folder, "tables", f"{n}.csv")) for n in ("trials", "cells")
+        trials, means = (
+            pd.read_csv(Path(folder, "tables", f"{n}.csv")) for n in ("trials", "id_means")
         )
     seconds = trials["seconds"].sum()
     print(
         f"transfer={transfer}: {len(trials)} trials, {seconds:.0f} s in them, {whole:.0f} s in all"
     )
-    return seconds, cells.groupby("size")["id_score"].mean()
+    return seconds, means.groupby("size")["id_score"].mean()
 
 
 def main(*studies: str) -> None:
