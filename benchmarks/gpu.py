@@ -14,6 +14,7 @@ import multiprocessing
 import sys
 import tempfile
 import time
+from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,8 @@ SHARING = 4
 TIMED = 12.0
 """Seconds of trials that a contender is timed on, after one to warm up."""
 LENGTH = 128
+SHARED: dict[str, Any] = {}
+"""What a timing process is given as it starts."""
 
 
 def model_of(folder: Path, shape: str, *, dropout: bool, smoke: bool) -> str:
@@ -187,13 +190,18 @@ class Trials:
             trainer.predict(sorted(dev, key=lambda row: len(row["input_ids"])))  # type: ignore[arg-type]
 
 
-def rate_of(name: str, model: str, device: torch.device, smoke: bool, ready: Any) -> float:
-    """One process's trials an hour."""
+def set_up(barrier: Any) -> None:
     silence_libraries()
     torch.set_num_threads(1)
+    SHARED["barrier"] = barrier
+
+
+def rate_of(name: str, model: str, device: torch.device, smoke: bool, crowd: int) -> float:
+    """One process's trials an hour."""
     trial = getattr(Trials(model, device, smoke), name)
     trial()
-    ready.wait(timeout=300)
+    if crowd > 1:
+        SHARED["barrier"].wait(timeout=300)
     count, started = 0, time.perf_counter()
     while not count or time.perf_counter() - started < (0 if smoke else TIMED):
         trial()
@@ -201,13 +209,11 @@ def rate_of(name: str, model: str, device: torch.device, smoke: bool, ready: Any
     return 3600 * count / (time.perf_counter() - started)
 
 
-def race(shape: str, model: str, device: torch.device, smoke: bool) -> None:
-    context, rates = multiprocessing.get_context("spawn"), {}
-    crowds = [1] if smoke else [1, SHARING]
+def race(pool: Executor, shape: str, model: str, device: torch.device, smoke: bool) -> None:
+    crowds, rates = [1] if smoke else [1, SHARING], {}
     for name, crowd in [(name, crowd) for crowd in crowds for name in ("ours", "peer")]:
-        with context.Manager() as manager, context.Pool(crowd) as pool:
-            work = [(name, model, device, smoke, manager.Barrier(crowd))] * crowd
-            rates[name, crowd] = sum(pool.starmap(rate_of, work, chunksize=1))
+        running = [pool.submit(rate_of, name, model, device, smoke, crowd) for _ in range(crowd)]
+        rates[name, crowd] = sum(each.result() for each in running)
     for crowd in crowds:
         ours, peer = rates["ours", crowd], rates["peer", crowd]
         print(f"  {shape}, {crowd} at once: {ours:,.0f}, Trainer {peer:,.0f}: {ours / peer:.1f}×")
@@ -240,8 +246,11 @@ def main() -> None:
         print("Scoring in less than float32:")
         results.append(check_rankings(steady, device, 64 if smoke else 8192))
         print("Trials an hour:")
-        for shape in list(SHAPES)[: 1 if smoke else None]:
-            race(shape, model_of(folder, shape, dropout=True, smoke=smoke), device, smoke)
+        context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
+        with ProcessPoolExecutor(SHARING, context, set_up, (context.Barrier(SHARING),)) as pool:
+            for shape in list(SHAPES)[: 1 if smoke else None]:
+                model = model_of(folder, shape, dropout=True, smoke=smoke)
+                race(pool, shape, model, device, smoke)
     sys.exit(0 if all(results) else 1)
 
 
