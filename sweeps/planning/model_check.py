@@ -94,7 +94,7 @@ def _hollow(request: Request) -> Any:
 
 
 def _stored_shapes(model: ModelRef) -> dict[str, Any]:
-    shapes = {}
+    shapes: dict[str, Any] = {}
     for file in weight_files(model, offline=True):
         try:
             if file.suffix == ".safetensors":
