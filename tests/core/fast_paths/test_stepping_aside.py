@@ -29,8 +29,9 @@ NETWORKS = {
 
 
 def engine_of(tiny, method, kind, change, fast, family="bert"):
-    torch.manual_seed(0)
-    network = kind(config_for(method, tiny(family, dropout=False, initializer_range=0.1)))
+    config = config_for(method, tiny(family, dropout=False, initializer_range=0.1))
+    torch.manual_seed(0)  # After `tiny`, which draws weights the first time that it is called.
+    network = kind(config)
     change(network.model)
     return Engine(network, torch.device("cpu"), EngineSettings(fast_paths=fast))
 
