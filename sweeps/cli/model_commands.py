@@ -43,6 +43,9 @@ def export(
         str | None,
         typer.Option(metavar="URL", envvar="OODSWEEP_MLFLOW", help="The server to register with."),
     ] = None,
+    wheel: Annotated[
+        bool, typer.Option("--wheel", help="Add the prediction code, for MLflow to install.")
+    ] = False,
 ) -> None:
     """Save a model or a detector. What the options leave open is chosen on dev data."""
     from oodsweep.sweeps.export import exporting
@@ -60,6 +63,7 @@ def export(
         plugins=plugins or [],
         register=register,
         mlflow=mlflow,
+        wheel=wheel,
     )
     say(f"{done.title}. {done.choice}", "Chosen", "bold")
     show_table(done.scores.round(1))

@@ -27,6 +27,15 @@ _USES = {
     "is above the threshold.",
 }
 _LABELS = " The same pass gives a label, with a probability that is calibrated on ID dev."
+_WITH_WHEEL = (
+    "`pip install -r requirements.txt`, run in this folder, installs the libraries that prediction "
+    "needs, and oodsweep's prediction code from `wheels/`."
+)
+_WITHOUT_WHEEL = (
+    "It holds no code, and `requirements.txt` lists only the libraries that prediction needs. Add "
+    "oodsweep with `pip install --no-deps`, from a clone or its wheel; or export with `--wheel` "
+    "for an environment that MLflow builds."
+)
 _CAVEAT = "Nothing is promised for OOD texts, or once the texts drift."
 _DRAWN = (
     "In percent. This model is fitted on all classes, so none is left to test it as unknown. The "
@@ -126,7 +135,7 @@ def _held_out(results: DetectionResults, final: Calibrated) -> list[Facts]:
     ]
 
 
-def render_card(record: ExportRecord) -> str:
+def render_card(record: ExportRecord, *, wheel: bool) -> str:
     facts, first = record.card, record.card["scores"][0]
     parts = [
         f"# {_text(facts['title'])}",
@@ -155,6 +164,8 @@ def render_card(record: ExportRecord) -> str:
         _pairs(facts["versions"]),
         f"The export has format {record.format}, described by `{RECORD_FILE}`. It holds no "
         "pickles, and loading it runs none of its files.",
+        "## Serving",
+        "It is an MLflow pyfunc model. " + (_WITH_WHEEL if wheel else _WITHOUT_WHEEL),
     ]
     return "\n\n".join(parts) + "\n"
 

@@ -55,6 +55,7 @@ def export(
     plugins: Iterable[str | Path] = (),
     register: str | None = None,
     mlflow: str | None = None,
+    wheel: bool = False,
 ) -> Exported:
     """Save a run's model or detector. What the arguments leave open is chosen on dev data.
 
@@ -65,6 +66,7 @@ def export(
         plugins: The plug-in files, if they are no longer where the study has them.
         register: A name in MLflow's model registry, of which this becomes a new version.
         mlflow: A tracking server's URL, to register with in place of the run's `mlflow.db`.
+        wheel: Whether to add oodsweep's prediction code, for an environment that MLflow builds.
     """
     run, target = Run(Path(folder).expanduser()), Path(to).expanduser()
     named = [path for path in run.manifest.study.get("plugins", []) if Path(path).is_file()]
@@ -79,8 +81,9 @@ def export(
         chosen, reason = choose_model(run, wanted)
         facts, cell = model_facts(run, chosen), chosen
     with new_folder(target) as partial:
-        record = _write(results, chosen, partial)
-        save_export(record.model_copy(update={"card": facts | {"choice": reason}}), partial)
+        card = facts | {"choice": reason}
+        record = _write(results, chosen, partial).model_copy(update={"card": card})
+        save_export(record, partial, wheel=wheel)
         checked = check_export(run, chosen, partial)
     uri = mlflow_model.register(run.folder, cell, target, register, mlflow) if register else None
     scores, guarantee = pd.DataFrame(facts["scores"]), facts.get("guarantee")
@@ -89,11 +92,11 @@ def export(
     )
 
 
-def save_export(record: ExportRecord, folder: Path) -> None:
+def save_export(record: ExportRecord, folder: Path, *, wheel: bool) -> None:
     """The record, and then the files that prediction does not read and a user may edit."""
     record.save(folder)
-    (folder / CARD_FILE).write_text(render_card(record), encoding="utf-8")
-    mlflow_model.write_mlflow_model(record, folder)
+    (folder / CARD_FILE).write_text(render_card(record, wheel=wheel), encoding="utf-8")
+    mlflow_model.write_mlflow_model(record, folder, wheel=wheel)
 
 
 def _write(

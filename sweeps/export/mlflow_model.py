@@ -1,7 +1,7 @@
 """What makes an export an MLflow pyfunc model, and putting it in the registry.
 
-oodsweep is on no index, and installing it brings Ray. So the requirements name a wheel in the
-export, which has `oodsweep.core` alone. Only pip opens it: loading runs no file of an export.
+oodsweep is on no index, and installing it brings Ray, so the requirements leave it out. On request
+they name a wheel in the export, which has `oodsweep.core` alone, and which only pip opens.
 """
 
 import base64
@@ -26,12 +26,13 @@ REQUIREMENTS = ["mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "fs
 REQUIREMENTS += ["chardet", "regex"]
 FOR_NETWORKS = ["torch", "transformers", "huggingface-hub", "safetensors", "tokenizers"]
 FOR_NETWORKS += ["sentencepiece", "protobuf"]
+WHEELS = "wheels"
 _ENVIRONMENTS = {"virtualenv": "python_env.yaml", "conda": "conda.yaml"}
 _TYPES = {"str": "string", "float64": "double", "boolean": "boolean"}
 _NAME = f"oodsweep_predict-{oodsweep.__version__}"
 
 
-def write_mlflow_model(record: ExportRecord, folder: Path) -> None:
+def write_mlflow_model(record: ExportRecord, folder: Path, *, wheel: bool) -> None:
     inputs = [{"name": "text", "type": "string", "required": True}]
     if record.pairs:
         inputs.append({"name": "pair", "type": "string", "required": True})
@@ -50,7 +51,7 @@ def write_mlflow_model(record: ExportRecord, folder: Path) -> None:
     # A local version, such as torch's +cpu, is on no public index.
     pins = [f"{name}=={importlib.metadata.version(name).partition('+')[0]}" for name in names]
     (folder / "MLmodel").write_text(yaml.safe_dump(model))
-    pins.append(_write_wheel(folder))
+    pins += [_write_wheel(folder)] if wheel else []
     conda = {
         "channels": ["conda-forge"],
         "dependencies": [f"python={python}", "pip", {"pip": pins}],
@@ -98,7 +99,7 @@ def _write_wheel(folder: Path) -> str:
     files[f"{info}/WHEEL"] = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     lines = [f"{name},sha256={_hash(text)},{len(text.encode())}\n" for name, text in files.items()]
     files[f"{info}/RECORD"] = "".join([*lines, f"{info}/RECORD,,\n"])
-    path = f"wheels/{_NAME}-py3-none-any.whl"
+    path = f"{WHEELS}/{_NAME}-py3-none-any.whl"
     (folder / path).parent.mkdir(exist_ok=True)
     with zipfile.ZipFile(folder / path, "w", zipfile.ZIP_DEFLATED) as wheel:
         for name, text in files.items():

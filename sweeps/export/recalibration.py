@@ -16,6 +16,7 @@ from oodsweep.core.export.record import ExportRecord
 from oodsweep.core.export.threshold import calibration_scores, save_calibration
 from oodsweep.sweeps.export.card import moved_facts
 from oodsweep.sweeps.export.exporting import new_folder, save_export
+from oodsweep.sweeps.export.mlflow_model import WHEELS
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def calibrate(
             shutil.copyfile(source / name, partial / name)
         calibration = save_calibration(scores, origin, acceptance, partial)
         fields = dict(record) | {"threshold": threshold, "calibration": calibration, "card": card}
-        save_export(ExportRecord(**{k: v for k, v in fields.items() if k != "format"}), partial)
+        moved = ExportRecord(**{k: v for k, v in fields.items() if k != "format"})
+        save_export(moved, partial, wheel=(source / WHEELS).is_dir())
     before = 100 * float(np.mean(scores > record.threshold))
     return Recalibrated(Path(to).expanduser(), threshold, card["guarantee"], before, warnings)

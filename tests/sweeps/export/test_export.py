@@ -46,7 +46,7 @@ def test_a_detector_reproduces_the_sweep(detection, tmp_path, detector):
         assert list(result["ood"][clear]) == list((scores > threshold)[clear])
     assert predictor.record.threshold == threshold
     suffixes = {path.suffix for path in predictor.folder.rglob("*.*")}
-    assert suffixes <= {".json", ".md", ".safetensors", ".parquet", ".txt", ".yaml", ".whl"}
+    assert suffixes <= {".json", ".md", ".safetensors", ".parquet", ".txt", ".yaml"}
 
 
 @pytest.mark.parametrize("family", ["roberta", "distilbert", "bart", "t5"])

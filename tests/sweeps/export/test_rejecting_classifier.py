@@ -156,9 +156,14 @@ def test_a_python_tokenizer_is_exported_and_explained(tiny, tmp_path):
     assert list(predictor.explain("a cat")["word"]) == ["", "a", "cat", "cat", "cat", ""]
 
 
-def test_the_wheel_and_the_requirements_are_enough_to_predict(model, tmp_path):
-    *pins, wheel = (model.folder / "requirements.txt").read_text().split()
-    zipfile.ZipFile(model.folder / wheel).extractall(tmp_path)
+def test_the_wheel_and_the_requirements_are_enough_to_predict(made, model, tmp_path, command):
+    first, folder = tmp_path / "first", tmp_path / "moved"
+    command("export", made.folder, "--to", first, "--detector", "prototype_knn", "--wheel")
+    command("calibrate", first, "--to", folder, "--acceptance", 90)
+    *pins, wheel = (folder / "requirements.txt").read_text().split()
+    assert (model.folder / "requirements.txt").read_text().split() == pins
+    assert not [*model.folder.rglob("*.whl"), *model.folder.rglob("*.py")]
+    zipfile.ZipFile(folder / wheel).extractall(tmp_path)
     script = """
 import builtins, json, sys
 plain, wanted = builtins.__import__, set()
@@ -173,7 +178,7 @@ from oodsweep.core.export import pyfunc
 found = pyfunc._load_pyfunc(sys.argv[1]).predict(pandas.DataFrame({"text": ["rain snow", " "]}))
 print(json.dumps([pyfunc.__file__, list(found["label"]), list(wanted - sys.stdlib_module_names)]))
 """
-    output = subprocess.check_output([sys.executable, "-c", script, model.folder], cwd=tmp_path)
+    output = subprocess.check_output([sys.executable, "-c", script, folder], cwd=tmp_path)
     file, labels, imported = json.loads(output)
     assert (file.startswith(str(tmp_path)), labels) == (True, ["WEATHER", None])
     known, required = packages_distributions(), {pin.partition("==")[0] for pin in pins}
