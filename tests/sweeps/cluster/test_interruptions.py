@@ -63,6 +63,8 @@ def story(reference, tmp_path_factory):
         seen.second_driver, seen.status = ask(command), ask([*COMMAND, "status", seen.out])
         kill(trial_workers(driver.family()))
         gate.reset()
+        # A killed worker's last thread may hold the gate open for a moment.
+        wait_for(lambda: "Retrying" in driver.output, "the driver hears of the deaths", driver)
         gate.wait_for_worker(driver)  # The trial is being tried again.
         seen.failed_by_kill = count_trials(seen.out, "failed")
         driver.family()
@@ -152,7 +154,8 @@ def test_two_sigterms_while_ray_starts_exit_130(story):
 
 def test_workers_are_copies_of_the_driver_and_show_their_trial(story):
     assert story.workers_parents == {tuple(story.driver)}
-    assert any(title.startswith("ray::train films tiny-bert n=16 seed=1") for title in story.titles)
+    named = re.compile(r"ray::train films tiny-bert n=16 seed=\d learning_rate=")
+    assert any(map(named.match, story.titles)), story.titles
 
 
 def test_ctrl_c_says_how_to_resume_even_if_sigterm_follows(story):
