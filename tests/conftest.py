@@ -1,5 +1,6 @@
 import functools
 import os
+import sys
 
 import pytest
 
@@ -38,3 +39,10 @@ def command(monkeypatch, capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_plugin_outlives_its_test_file():
+    yield
+    if plugins := sys.modules.get("oodsweep.core.plugins"):
+        plugins._loaded.clear()
