@@ -38,11 +38,13 @@ class Scorer(Detector):
         needs: The columns that it reads, such as `logits` or `features`. Outputs always hold
             `text` and `label` too.
         reference: The ID split that `fit` is given, if it needs one.
+        needs_labels: Whether every row of that split must have a label.
         version: Part of every key: raise it when a change alters scores.
     """
 
     needs: ClassVar[tuple[str, ...]] = ()
     reference: ClassVar[Literal["train", "dev"] | None] = None
+    needs_labels: ClassVar[bool] = False
     version: ClassVar[int] = 1
     internal: ClassVar[tuple[str, ...]] = ("spec", "pretrained", "plugin")
 
@@ -51,11 +53,6 @@ class Scorer(Detector):
     pretrained: bool = False
     """Whether the pass runs on the model as it was before training."""
     plugin: Plugin | None = None
-
-    @property
-    def needs_labels(self) -> bool:
-        """Whether every reference row must have a label."""
-        return False
 
     def fit(self, reference: Columns) -> Columns:
         """The arrays that `score` needs, from the outputs on the reference split."""

@@ -65,7 +65,7 @@ class Mahalanobis(Scorer):
     )
 
     @property
-    def needs_labels(self) -> bool:
+    def needs_labels(self) -> bool:  # type: ignore[override]
         return self.by_class
 
     def fit(self, reference: Columns) -> Columns:
