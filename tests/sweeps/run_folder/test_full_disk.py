@@ -6,6 +6,7 @@ import resource
 import pytest
 
 from oodsweep.core.errors import OodsweepError
+from oodsweep.core.store import Store, StoreError
 from support.gates import count_trials
 from support.studies import Inline
 
@@ -40,7 +41,7 @@ def test_a_full_disk_is_reported_and_leaves_nothing_half_done(reference, tmp_pat
 
     inline = FillingUp()
     inline.size, inline.driver_only = 30_000, False
-    with pytest.raises(OodsweepError, match=r"Could not write .*/weights/.*: File too large\."):
+    with pytest.raises(OodsweepError, match=r"Could not write .*\.safetensors: File too large\."):
         inline.run(reference.study, tmp_path)
     assert list(tmp_path.glob("store/weights/*")) == list(tmp_path.glob("store/trials/*")) == []
     assert count_trials(tmp_path, "failed") == 0
@@ -51,3 +52,11 @@ def test_a_full_disk_is_reported_and_leaves_nothing_half_done(reference, tmp_pat
 
     assert Inline().run(reference.study, tmp_path).complete
     reference.assert_same(tmp_path)
+
+
+def test_a_file_that_the_store_has_no_room_for_leaves_no_part_there(tmp_path):
+    (staged := tmp_path / "staged").write_bytes(bytes(60_000))
+    refusal = r"Could not write .*/store/weights/a: File too large\."
+    with pytest.raises(StoreError, match=refusal), files_up_to(30_000):
+        Store(tmp_path / "store").upload("weights/a", staged)
+    assert list((tmp_path / "store" / "weights").iterdir()) == []
