@@ -4,6 +4,7 @@ import contextlib
 import json
 
 import pytest
+from pandas.testing import assert_frame_equal
 
 from support.processes import Started, guarded, kill, titles, wait_for
 from support.studies import COMMAND, Inline, efficiency_study, table
@@ -56,5 +57,11 @@ def test_sharded_and_plain_cells_mix_and_a_killed_rank_resumes(tiny, tmp_path):
 
     Inline().run(study, tmp_path / "plain", overrides={"models.1.engine": {}})
     for name in ("trials", "robustness"):
-        assert table(tmp_path / "mixed", name).equals(table(tmp_path / "plain", name))
+        mixed = table(tmp_path / "mixed", name).drop(columns="layout", errors="ignore")
+        # Ranks add in another order, which shows in the scores of probabilities.
+        assert_frame_equal(mixed, table(tmp_path / "plain", name), rtol=1e-4, atol=0)
+    assert table(tmp_path / "mixed", "trials")["layout"][1:3].tolist() == [
+        "plain",
+        "2 ranks, ZeRO 3",
+    ]
     assert table(tmp_path / "mixed", "trials")["state"].tolist() == ["complete"] * 4 + ["failed"]
