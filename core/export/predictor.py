@@ -111,6 +111,9 @@ class Predictor:
         first, empty, truncated = 1, 0, 0
         for portion in portions:
             frame = self._frame(portion.examples, first, tokens)
+            # Programs that are older than these results read their own columns under the names.
+            newer = {"label", "probability"} if self.record.kind == "detector" else {"label"}
+            frame = frame.rename(columns={x: f"predicted_{x}" for x in newer & portion.kept.keys()})
             for place, (name, values) in enumerate(portion.kept.items(), 1):
                 cells = pd.array([None if x is None else str(x) for x in values], dtype="str")
                 frame.insert(place, f"input_{name}" if name in frame else name, cells)

@@ -148,3 +148,11 @@ for folder in sys.argv[2:]:
     arguments = [sys.executable, "-c", script, file, unigram, folder]
     lines = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout.split("\n")
     assert [line for line in lines if "imported" in line] == ["imported", "imported torch"]
+
+
+def test_a_kept_label_is_never_replaced_by_the_predicted_one(efficiency, tmp_path):
+    predictor = Predictor(export(efficiency.folder, tmp_path / "model", method="finetune").folder)
+    rows = [{"text": "the film was great", "label": "my own"}]
+    [frame] = predictor.predict_file(write_rows(tmp_path / "rows.jsonl", rows), keep=["label"])
+    assert list(frame["label"]) == ["my own"]
+    assert list(frame["predicted_label"]) == list(frame["prediction"])
