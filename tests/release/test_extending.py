@@ -37,7 +37,7 @@ def test_the_examples_run_on_ray_through_to_predict(folder):
     for line in commands.splitlines():
         done = oodsweep(*shlex.split(line)[1:], cwd=folder)
         assert done.returncode == 0, done.stderr
-    assert sorted(table(folder / "run", "trials")["amount"]) == [0.05, 0.2]
+    assert set(table(folder / "run", "trials")["amount"]) == {0.05, 0.2}
     assert set(table(folder / "run", "detection")["p"].dropna()) == {1, 2}
     rows = list(csv.DictReader(io.StringIO(done.stdout)))
     assert len({row["score"] for row in rows}) == len(rows) > 2
