@@ -66,3 +66,15 @@ def test_the_schema_takes_every_study_of_ours_and_the_short_forms():
 )
 def test_the_schema_refuses_mistakes(change):
     assert not jsonschema.Draft202012Validator(SCHEMA).is_valid(SMALLEST | change)
+
+
+def test_a_wheel_would_hold_every_file_of_the_package():
+    patterns = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    files, shipped = set(), set()
+    for top in ("core", "sweeps", "analysis"):
+        files |= {file for file in (ROOT / top).rglob("*.*") if file.suffix != ".pyc"}
+        for package in (file.parent for file in (ROOT / top).rglob("__init__.py")):
+            name = ".".join(("oodsweep", *package.relative_to(ROOT).parts))
+            own = [*patterns["package-data"]["*"], *patterns["package-data"].get(name, ()), "*.py"]
+            shipped |= {file for pattern in own for file in package.glob(pattern)}
+    assert files == shipped
