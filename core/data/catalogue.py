@@ -13,7 +13,7 @@ from oodsweep.core.data.table import RawTable
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     """Where a set is, and what is done to it there or in the user's copy."""
 
     hub: Mapping[str, tuple[Remote, ...]] = field(default_factory=dict)
@@ -62,14 +62,14 @@ def _mrqa(subset: str, **splits: str) -> Splits:
     return _hub("mrqa-workshop/mrqa", None, subset=subset, **splits)
 
 
-def _squadshifts(config: str) -> Entry:
-    return Entry(_converted("ludwigschmidt/squadshifts", config, test="test"))
+def _squadshifts(config: str) -> CatalogueEntry:
+    return CatalogueEntry(_converted("ludwigschmidt/squadshifts", config, test="test"))
 
 
 _SENTIMENT = {"0": "negative", "neg": "negative", "1": "positive", "pos": "positive"}
 _NLI = {"0": "entailment", "1": "neutral", "2": "contradiction"}
 _TWO_WAY = {"0": "entailment", "1": "non-entailment", "not_entailment": "non-entailment"}
-_SST2 = Entry(
+_SST2 = CatalogueEntry(
     _hub("SetFit/sst2", train="train", dev="validation", test="test"),
     ood=("train", "test"),
     names=_SENTIMENT,
@@ -83,42 +83,44 @@ _AMAZON = Streamed(
 )
 _WMT16 = ParquetFiles("wmt/wmt16", "test", "de-en/test-*.parquet")
 
-CATALOGUE: dict[str, Entry] = {
+CATALOGUE: dict[str, CatalogueEntry] = {
     "sst2": replace(_SST2, detection=_hub("stanfordnlp/sst2", train="train")),
     "sst2-sentences": _SST2,
-    "imdb": Entry(_hub("stanfordnlp/imdb", train="train", test="test"), names=_SENTIMENT),
-    "amazon": Entry({"train": (_AMAZON,)}, divide=balanced_by_stars),
-    "mnli": Entry(
+    "imdb": CatalogueEntry(_hub("stanfordnlp/imdb", train="train", test="test"), names=_SENTIMENT),
+    "amazon": CatalogueEntry({"train": (_AMAZON,)}, divide=balanced_by_stars),
+    "mnli": CatalogueEntry(
         _hub("nyu-mll/glue", "mnli", train="train", test="validation_matched"),
         detection=_hub("nyu-mll/glue", "mnli", ood="test_matched+test_mismatched"),
         names=_NLI,
     ),
-    "snli": Entry(
+    "snli": CatalogueEntry(
         _hub("stanfordnlp/snli", train="train", dev="validation", test="test"), names=_NLI
     ),
-    "mednli": Entry(ood=("train",)),
-    "hans": Entry(_converted("jhu-cogsci/hans", test="validation"), names=_TWO_WAY),
-    "rte": Entry(
+    "mednli": CatalogueEntry(ood=("train",)),
+    "hans": CatalogueEntry(_converted("jhu-cogsci/hans", test="validation"), names=_TWO_WAY),
+    "rte": CatalogueEntry(
         _hub("nyu-mll/glue", "rte", train="train", test="validation"),
         detection=_hub("nyu-mll/glue", "rte", ood="test"),
         names=_TWO_WAY,
     ),
-    "trec": Entry(_converted("CogComp/trec", train="train", test="test")),
-    "20ng": Entry(_hub("SetFit/20_newsgroups", train="train", test="test"), label="label_text"),
-    "wmt16": Entry({"test": (_WMT16,)}, text="translation.en"),
-    "multi30k": Entry(_hub("bentrevett/multi30k", test="test"), text="en"),
-    "squad": Entry(_hub("rajpurkar/squad", train="train", test="validation")),
-    "naturalquestions": Entry(
+    "trec": CatalogueEntry(_converted("CogComp/trec", train="train", test="test")),
+    "20ng": CatalogueEntry(
+        _hub("SetFit/20_newsgroups", train="train", test="test"), label="label_text"
+    ),
+    "wmt16": CatalogueEntry({"test": (_WMT16,)}, text="translation.en"),
+    "multi30k": CatalogueEntry(_hub("bentrevett/multi30k", test="test"), text="en"),
+    "squad": CatalogueEntry(_hub("rajpurkar/squad", train="train", test="validation")),
+    "naturalquestions": CatalogueEntry(
         _mrqa("NaturalQuestionsShort", train="train", test="validation"), keep=paragraphs_only
     ),
-    "triviaqa": Entry(_mrqa("TriviaQA-web", train="train", test="validation")),
-    "bioasq": Entry(_mrqa("BioASQ", test="test"), ood=("train", "dev", "test")),
+    "triviaqa": CatalogueEntry(_mrqa("TriviaQA-web", train="train", test="validation")),
+    "bioasq": CatalogueEntry(_mrqa("BioASQ", test="test"), ood=("train", "dev", "test")),
     "squadshifts-wiki": _squadshifts("new_wiki"),
     "squadshifts-nyt": _squadshifts("nyt"),
     "squadshifts-amazon": _squadshifts("amazon"),
     "squadshifts-reddit": _squadshifts("reddit"),
-    "demo-sentences": Entry(bundled=partial(demo.reviews, "rotten_tomatoes")),
-    "demo-imdb": Entry(bundled=partial(demo.reviews, "imdb")),
-    "demo-python": Entry(bundled=demo.python_prose),
-    "demo-licences": Entry(bundled=demo.licence_prose),
+    "demo-sentences": CatalogueEntry(bundled=partial(demo.reviews, "rotten_tomatoes")),
+    "demo-imdb": CatalogueEntry(bundled=partial(demo.reviews, "imdb")),
+    "demo-python": CatalogueEntry(bundled=demo.python_prose),
+    "demo-licences": CatalogueEntry(bundled=demo.licence_prose),
 }

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from oodsweep.core.data import hub
-from oodsweep.core.data.catalogue import CATALOGUE, Entry
+from oodsweep.core.data.catalogue import CATALOGUE, CatalogueEntry
 from oodsweep.core.data.diagnostics import Diagnostics
 from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.formats.arrow import dataset_table
@@ -58,7 +58,7 @@ def split_readers(spec: DataSpec, task: Task, diagnostics: Diagnostics) -> Reade
     return readers
 
 
-def _entry(spec: DataSpec, diagnostics: Diagnostics) -> Entry:
+def _entry(spec: DataSpec, diagnostics: Diagnostics) -> CatalogueEntry:
     source = spec.source
     own_hub_set = source is not None and source not in CATALOGUE and not spec.paths()
     if (spec.config or spec.splits or spec.revision) and not own_hub_set:
@@ -68,7 +68,7 @@ def _entry(spec: DataSpec, diagnostics: Diagnostics) -> Entry:
     if source is None:
         if not spec.paths():
             raise diagnostics.error("give files as `train`, `dev` and `test`, or a `source`.")
-        return Entry()
+        return CatalogueEntry()
     if source in CATALOGUE:
         return CATALOGUE[source]
     local = "/" in source and Path(source[:255]).exists()
@@ -79,7 +79,7 @@ def _entry(spec: DataSpec, diagnostics: Diagnostics) -> Entry:
             f"'{source}' is neither in the catalogue nor a hub id (owner/name). "
             + suggest(source, CATALOGUE)
         )
-    return Entry()
+    return CatalogueEntry()
 
 
 def _ready(splits: dict[str, Examples]) -> Readers:
@@ -94,7 +94,7 @@ def _joined(readers: Readers, splits: list[str], diagnostics: Diagnostics) -> Ex
 @dataclass(frozen=True)
 class _Source:
     spec: DataSpec
-    entry: Entry
+    entry: CatalogueEntry
     task: Task
     diagnostics: Diagnostics
 

@@ -25,7 +25,7 @@ class Shown(Schema):
     answers: list[str] | None = None
 
 
-class Summary(Schema):
+class FileSummary(Schema):
     rows: int
     """Every row, also those without a label or a text."""
     labels: dict[str, int]
@@ -40,7 +40,7 @@ class Summary(Schema):
     notes: list[str]
 
 
-def summarise(path: str, **settings: Any) -> Summary:
+def summarise(path: str, **settings: Any) -> FileSummary:
     """Reads a file, folder or glob as a study would, given these keys of a `data` entry."""
     spec, diagnostics = DataSpec.for_reading(settings), Diagnostics()
     examples, notes = read_examples(path, spec)
@@ -54,12 +54,12 @@ def word_quantiles(examples: Examples) -> dict[str, int]:
     return {name: lengths[round((len(lengths) - 1) * share)] for name, share in _QUANTILES.items()}
 
 
-def describe(examples: Examples, notes: list[str]) -> Summary:
+def describe(examples: Examples, notes: list[str]) -> FileSummary:
     """The summary of some examples, of which there is at least one."""
     last = len(examples) - 1
     labels = Counter(label for label in examples.label or () if label is not None)
     rows = sorted({round(last * step / (_SHOWN - 1)) for step in range(_SHOWN)})
-    return Summary(
+    return FileSummary(
         rows=len(examples),
         labels=dict(sorted(labels.items())),
         unlabelled=len(examples) - labels.total() - sum(map(bool, examples.answers or ())),

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from oodsweep.core.data.summary import Summary
+from oodsweep.core.data.summary import FileSummary
 from oodsweep.sweeps.cli.printing import counted, say, show_table
 
 
-def show_data(summary: Summary) -> None:
+def show_data(summary: FileSummary) -> None:
     for note in summary.notes:
         say(note)
     rows = pd.DataFrame(example.model_dump(exclude_none=True) for example in summary.examples)
