@@ -16,16 +16,16 @@ from oodsweep.core.errors import InputError
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 SHARE = 0.25
 _LENGTHS = (128, 96, 64, 48)
-_BUDGET = 1_500_000
-"""The tokens that one core takes through MiniLM in about eight minutes. Of the quarter of an hour
-that a study may take on two, the rest is for starting, the report and a slower machine."""
+_BUDGET = 1_000_000
+"""The tokens that one slow core takes through MiniLM in about 13 minutes. Of the quarter of an hour
+that a study may take on two, the rest is for starting and the report."""
 _PLANS = {
     "detectors: [prototype_knn, frozen_knn]\nseeds: [0, 1]": 2.2,
     "detectors: [prototype_knn, frozen_knn]\nseeds: [0]  # More give steadier figures.": 1.7,
 }
 """With how many times longer each takes on two cores than the final model on one."""
 _LEAN = (
-    "# The texts are long. With time or a GPU, add frozen_knn and seeds, and raise max_length.\n"
+    "# There is much text. With time or a GPU, add frozen_knn and seeds, and raise max_length.\n"
     "detectors: [prototype_knn]\nseeds: [0]"
 )
 
