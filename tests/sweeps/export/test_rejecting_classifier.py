@@ -222,7 +222,8 @@ def test_init_writes_paths_from_the_study_and_fits_the_study_to_the_texts(
     )
     assert short["data"]["intents"]["train"] == "../a: #1.jsonl"
     assert (short["detectors"], short["seeds"]) == (["prototype_knn", "frozen_knn"], [0, 1])
-    assert (lean["detectors"], lean["train"]) == (["prototype_knn"], {"max_length": 128})
+    # 150 steps of 16 rows, at 3.5 times a pass, are within a million tokens at 96 and not at 128.
+    assert (lean["detectors"], lean["train"]) == (["prototype_knn"], {"max_length": 96})
     write_rows(tmp_path / "two.jsonl", [row for row in long if row["label"] != "c"])
     for arguments, message in [
         (["intents"], "needs --train"),
