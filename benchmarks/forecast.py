@@ -1,22 +1,28 @@
 """The time that `plan` foretells, against the time from `run`'s start to its exit.
 
-.venv/bin/python benchmarks/forecast.py STUDY...
+.venv/bin/python benchmarks/forecast.py STUDY... [--keep FOLDER]
 """
 
-import sys
+import argparse
 import tempfile
 from functools import partial
+from pathlib import Path
 
 from timing import OODSWEEP, machine, output_of, timed
 
 from oodsweep.sweeps import api
-from oodsweep.sweeps.scheduling.speed import measure_core
+from oodsweep.sweeps.scheduling.core_speed import measure_core
 
 
-def main(*studies: str) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("studies", nargs="+", type=Path)
+    parser.add_argument("--keep", type=Path, help="Where the run folders stay.")
+    arguments = parser.parse_args()
     print(machine(), measure_core())
-    for study in studies:
-        with tempfile.TemporaryDirectory() as folder:
+    for study in arguments.studies:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(arguments.keep or scratch, study.stem)
             foretold = api.plan(study, folder).forecast.seconds
             taken, _ = timed(partial(output_of, [*OODSWEEP, "run", study, "--out", folder]))
         print(
@@ -25,4 +31,4 @@ def main(*studies: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -58,7 +58,7 @@ class Method(Options):
         after_training: Options that are applied to trained weights, so that every value of them
             shares one training. Their default is None.
         decoded_share: The share of tokens that training decodes into the vocabulary, for costs.
-        trained_share: The share of the model's weights that it trains, for memory.
+        trained_share: The share of the model's weights that it trains, for memory and disk.
         version: Part of every key: raise it when a change alters results.
     """
 

@@ -1,5 +1,6 @@
 """The trainings of a study: each model with each method, once all overrides are applied."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -61,12 +62,12 @@ def text_variants(study: Study) -> list[tuple[str, Variant]]:
 
 def extent(study: Study) -> tuple[int, int]:
     """The numbers of cells and trials, as far as they follow from the study file alone."""
-    sizes = len(study.shots or study.sizes)
-    cells, trials = sizes if study.is_detection else 0, 0
+    sizes = [sys.maxsize if size == "all" else size for size in study.shots or study.sizes]
+    cells, trials = len(sizes) if study.is_detection else 0, 0
     for training in trainings_of(study):
-        count = sizes if training.method.learns or study.is_detection else 1
-        cells += count
-        trials += count * (training.search.budget if training.search else 0)
+        own = sizes if training.method.learns or study.is_detection else [0]
+        cells += len(own)
+        trials += sum(training.search.at(size).budget for size in own) if training.search else 0
     repeats = len(study.id) * len(study.seeds)
     return cells * repeats, trials * repeats
 

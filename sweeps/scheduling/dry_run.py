@@ -74,7 +74,8 @@ def _row(run: CellRun) -> dict[str, object]:
     cell, search = run.cell, run.search
     step = "retrain" if isinstance(run.last, TrainJob) else "score" if run.last else "search"
     trains = cell.trains and step != "score" and not run.outcome
-    weights = _BYTES_A_WEIGHT * (cell.record.parameters or 0) * max(1, len(cell.s))
+    trained = (cell.record.parameters or 0) * (cell.method.trained_share if cell.method else 0)
+    weights = round(_BYTES_A_WEIGHT * trained) * max(1, len(cell.s))
     beta = cell.record.options.get("beta")
     return cell.record.model_dump(include=set(_COLUMNS)) | {
         "noise": cell.record.options.get("noise"),

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.scheduling.cell_run import CellRun, sources_first
-from oodsweep.sweeps.scheduling.speed import TYPICAL_GPU, Speed, Work, cores, measure_core
+from oodsweep.sweeps.scheduling.core_speed import cores, measure_core
+from oodsweep.sweeps.scheduling.speed import TYPICAL_GPU, Speed, Work
 from oodsweep.sweeps.scheduling.workload import Workload
 from oodsweep.sweeps.search.pruning import MEDIAN_CHECKS
 

@@ -26,3 +26,4 @@ class LinearProbe(Probed):
     network = f"{__name__}.network:LinearProbeNetwork"
     search = {"C": [3.0, 30.0, 300.0, 3000.0]}
     descends = False
+    trained_share = 0.002

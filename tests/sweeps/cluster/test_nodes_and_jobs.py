@@ -17,7 +17,7 @@ from support.gates import Gate, count_trials
 from support.processes import Started, free_port, guarded, trial_workers, wait_for
 from support.ray_nodes import ray_nodes
 from support.servers import PASSWORD
-from support.studies import COMMAND
+from support.studies import COMMAND, efficiency_study
 
 pytestmark = pytest.mark.slow
 
@@ -105,6 +105,14 @@ def test_the_dashboard_names_each_trial(grown):
 
 def test_the_drivers_hub_token_reaches_workers(grown):
     assert grown.tokens == {HF_TOKEN}
+
+
+def test_plan_counts_all_that_the_cluster_can_grow_to(nodes, tiny, tmp_path):
+    command = [*COMMAND, "plan", efficiency_study(tmp_path, tiny()), "--out", tmp_path / "run"]
+    env = nodes.env | {"OODSWEEP_SCALES_TO": "[{cpu: 3, gpu: 1, count: 5}]"}
+    with Started([*command, "--address", nodes.address], env, tmp_path / "log") as program:
+        assert program.wait() == 0, program.output
+    assert "on the cluster's 5 GPUs" in " ".join(program.output.split())
 
 
 @pytest.mark.usefixtures("grown")

@@ -10,9 +10,10 @@ from oodsweep.sweeps.cli.summaries import ending, show_preview
 from oodsweep.sweeps.config.loading import load_study
 from oodsweep.sweeps.planning.plan import make_plan
 from oodsweep.sweeps.scheduling import deadline, forecast
+from oodsweep.sweeps.scheduling.core_speed import measure_core
 from oodsweep.sweeps.scheduling.cost import CellCost
 from oodsweep.sweeps.scheduling.job_queue import JobQueue
-from oodsweep.sweeps.scheduling.speed import TYPICAL_CORE, measure_core
+from oodsweep.sweeps.scheduling.speed import TYPICAL_CORE
 from oodsweep.sweeps.search.optuna_storage import open_storage
 from support.searches import QUICK, search
 from support.studies import Inline, detection_study, efficiency_study
@@ -37,6 +38,18 @@ def test_steps_follow_the_batch_size_the_rungs_and_shared_trials(plan):
     assert plan(train={"steps": 30}, search=halving).cells["steps"].tolist() == [3 * 10 + 30] * 2
     shared = plan(sizes=[16], methods=[{"name": "finetune", "wise_ft": [0.5, 1.0]}])
     assert shared.cells["steps"].tolist() == [2 * 3, 0]
+
+
+def test_only_the_weights_that_are_trained_count_on_disk(plan):
+    methods = ["finetune", "lora", "linear_probe"]
+    whole, adapters, head = plan(sizes=[16], methods=methods).cells["disk"]
+    assert 0 < head < adapters < whole / 10
+
+
+def test_the_limit_on_trials_counts_each_sizes_own_space(plan):
+    wide = {name: list(range(1, 102)) for name in ("batch_size", "epochs", "min_steps")}
+    with pytest.raises(api.InputError, match="2 cells and 1,030,302 trials"):
+        plan(train={}, sizes=[16, "all"], search={"from_size": {32: wide}})
 
 
 def test_the_vocabulary_costs_only_the_methods_that_decode(tiny, tmp_path):
@@ -65,12 +78,15 @@ def test_a_plan_shows_steps_time_and_money(plan, capsys):
     assert "With a budget of 0.001 hours" in shown
 
 
-def test_a_core_is_measured_and_torch_keeps_its_threads():
+def test_a_core_is_measured_and_torch_keeps_its_threads_and_random_state():
     import torch
 
-    threads = torch.get_num_threads()
-    assert min(measure_core().flops, measure_core().calls) > 0
+    threads, state = torch.get_num_threads(), torch.get_rng_state()
+    measure_core.cache_clear()
+    with torch.no_grad():
+        assert min(measure_core().flops, measure_core().calls) > 0
     assert torch.get_num_threads() == threads
+    assert torch.equal(torch.get_rng_state(), state)
 
 
 def test_the_work_left_is_corrected_by_the_trials_that_end(study, tmp_path):
