@@ -46,14 +46,22 @@ def _at_chance(pool: Pool, statistics: Statistics) -> Iterator[Doubt]:
             f"gives, {levels}.{left_out}",
             "Try more examples, more steps or other learning rates.",
         )
-    best = pool.scores.groupby(["id", "ood"])["ood_score"].max()
     compared = statistics.robustness[statistics.robustness["seeds"] > 0]
     settings = set(zip(compared["id"], compared["ood"], strict=True))
-    if hard := sorted(s for s in settings if best[s] <= pool.ood_chance[s].ceiling):
+    remedy = "Do not read a difference there as robustness: it may be a preference for one class."
+    if hard := sorted(settings & pool.settings_at_chance):
         yield Doubt(
             "no model beats chance on an OOD set",
             f"No model is clearly above chance in {listed(f'{id} → {ood}' for id, ood in hard)}.",
-            "Do not read a difference there as robustness: it may be a preference for one class.",
+            remedy,
+        )
+    leads = [r for r in pool.leads_at_chance(compared).itertuples() if (r.id, r.ood) not in hard]
+    if leads:
+        where = listed(f"{r.series} in {r.id} → {r.ood}" for r in leads)
+        yield Doubt(
+            "a series leads on an OOD set without beating chance",
+            f"The baseline's line is beaten by scores that are not clearly above chance: {where}.",
+            remedy,
         )
 
 

@@ -19,6 +19,7 @@ def efficiency_findings(pool: Pool, statistics: Statistics) -> list[str]:
     means = seed_means(pool.cells, ["id", "series", "size"], ["id_"])
     findings = [need_sentence(pool, need) for need in statistics.needs]
     findings += filter(None, (dev_sentence(pool, id) for id in pool.chance if statistics.needs))
+    guessed = pool.leads_at_chance(statistics.robustness).index
     for id, best in best_per_series(pool).groupby("id"):
         findings.append(_best(best.iloc[0], metric))
         findings += _by_label(pool, best.iloc[0])
@@ -28,7 +29,7 @@ def efficiency_findings(pool: Pool, statistics: Statistics) -> list[str]:
             findings += [_worth(row, metric) for row in _of(statistics.zero_shot, id, series)]
             if rows := _of(statistics.robustness, id, series):
                 opening = f"Robustness of {series} against {pool.baseline}, at equal {id} {metric}."
-                sentences = [opening, *map(_robustness, rows)]
+                sentences = [opening, *(_robustness(row, row.Index in guessed) for row in rows)]
                 own = statistics.robustness_by_seed
                 if own[(own["id"] == id) & (own["series"] == series)]["models_at_chance"].any():
                     sentences.append("Its models at chance are left out.")
@@ -114,12 +115,13 @@ def _worth(row: Any, metric: str) -> str:
     )
 
 
-def _robustness(row: Any) -> str:
+def _robustness(row: Any, guessed: bool) -> str:
     if not row.seeds:
         return f"On {row.ood} it cannot be compared: {row.note}."
+    ahead = "it is ahead, but at chance there" if guessed else "it is more robust"
     return (
         f"On {row.ood} the difference is {_points(row.effective_robustness)} points "
-        f"({_evidence(row, _points)}){_verdict(row, 0, 'it is more robust', 'it is less robust')}."
+        f"({_evidence(row, _points)}){_verdict(row, 0, ahead, 'it is less robust')}."
     )
 
 

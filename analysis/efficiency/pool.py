@@ -56,6 +56,18 @@ class Pool:
         """The (ID, OOD) pairs that have results."""
         return sorted(set(zip(self.scores["id"], self.scores["ood"], strict=True)))
 
+    @property
+    def settings_at_chance(self) -> set[tuple[str, str]]:
+        """The (ID, OOD) pairs in which no model is clearly above chance."""
+        best = self.scores.groupby(["id", "ood"])["ood_score"].max()
+        return {each for each in self.settings if best[each] <= self.ood_chance[each].ceiling}
+
+    def leads_at_chance(self, gains: pd.DataFrame) -> pd.DataFrame:
+        """The established gains in robustness of series that never beat chance on the OOD set."""
+        best = self.scores.groupby(["id", "ood", "series"])["ood_score"].max()
+        guessing = [key for key, top in best.items() if top <= self.ood_chance[key[:2]].ceiling]
+        return gains[(gains["low"] > 0) & gains.set_index(best.index.names).index.isin(guessing)]
+
 
 def pool_runs(runs: Sequence[Run], baseline: str | None = None, axes: str | None = None) -> Pool:
     """Join runs, or raise `InputError`. The baseline, axes and target are the first run's."""

@@ -28,7 +28,11 @@ def efficiency_summary(
     answer = list(_needs(pool, needs) if needs else _best(pool, sets[:_MOST_SETS]))
     if others := sets[_MOST_SETS:]:
         answer.append(f"The findings below have {listed(others)}.")
-    answer += _comparisons(pool, statistics)
+    # At chance, a difference is a preference for one class.
+    gains = statistics.robustness[statistics.robustness["seeds"] > 0]
+    gains = gains.drop(pool.leads_at_chance(gains).index)
+    gains = gains[~pd.MultiIndex.from_frame(gains[["id", "ood"]]).isin(pool.settings_at_chance)]
+    answer += _comparisons(pool, statistics.efficiency, gains)
     seeds = pool.cells[pool.cells["size"] > 0].groupby(["id", "series", "size"]).size()
     certainty = ["With one seed, nothing here has an interval."]
     if len(seeds) and seeds.max() > 1:
@@ -40,9 +44,8 @@ def efficiency_summary(
         certainty.append(f"Take care: {'; '.join(d.gist for d in doubts[:_MOST_DOUBTS])}.")
     steps = [*(doubt.remedy for doubt in doubts[:_MOST_DOUBTS]), _next(pool, needs)]
     figure = f"learning-{sets[0]}"
-    if not needs and statistics.robustness["seeds"].any():
-        compared = statistics.robustness[statistics.robustness["seeds"] > 0]
-        figure = "curves-{id}-{ood}".format(**compared.iloc[0])
+    if not needs and len(gains):
+        figure = "curves-{id}-{ood}".format(**gains.iloc[0])
     return Summary(answer, [*certainty, *sharing], steps, figure)
 
 
@@ -72,13 +75,17 @@ def _best(pool: Pool, sets: list[str]) -> Iterator[str]:
         training = counted(row.size, "example") if row.size else "no training"
         sentence = f"{lead} with {training}: its test {pool.title} is {mean_score(row)}."
         own = shifted[shifted["id"] == row.id]
-        scores = listed((f"{r.ood_score:.1f} on {r.ood}" for r in own.itertuples()), most=4)
+        scores = listed((_shifted(pool, *each) for each in own.itertuples(index=False)), most=4)
         yield from [sentence, f"Out of distribution it scores {scores}."] if scores else [sentence]
 
 
-def _comparisons(pool: Pool, statistics: Statistics) -> Iterator[str]:
-    ratios = statistics.efficiency.dropna(subset=["low"])
-    gains = statistics.robustness.dropna(subset=["low"])
+def _shifted(pool: Pool, id: str, ood: str, score: float) -> str:
+    guessed = bool(score <= pool.ood_chance[id, ood].ceiling)
+    return f"{score:.1f} on {ood}{' (at chance)' * guessed}"
+
+
+def _comparisons(pool: Pool, ratios: pd.DataFrame, gains: pd.DataFrame) -> Iterator[str]:
+    ratios, gains = ratios.dropna(subset=["low"]), gains.dropna(subset=["low"])
     for table, neutral, measure, words in [
         (ratios, 1, "sample efficiency", ("needs fewer examples", "needs more examples")),
         (gains, 0, "robustness at equal ID score", ("is more robust", "is less robust")),
@@ -94,7 +101,8 @@ def _comparisons(pool: Pool, statistics: Statistics) -> Iterator[str]:
         if not verdicts:
             yield f"Against {pool.baseline}, no difference in {measure} is established."
             continue
-        rest = " No other difference is established." * (sum(map(len, sides)) < len(table))
+        undecided = sum(map(len, sides)) < len(table)
+        rest = f" No other difference in {measure} is established." * undecided
         yield f"Against {pool.baseline}, {listed(verdicts, most=4)}.{rest}"
 
 

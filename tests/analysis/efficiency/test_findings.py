@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 
 import pytest
 
@@ -141,6 +142,41 @@ def test_a_baseline_that_bends_draws_a_warning(builder):
             builder.cell(series, size, 0, scoring(inside) | shifted)
     # The slope is 1 and the intercept -0.147, so at 70 the line gives 66.8.
     assert "The line of base fits badly: its own models miss it by 6.8" in told(builder)[1]
+
+
+def test_an_ood_set_where_all_are_at_chance_does_not_make_the_answer(builder):
+    for name in ("hans", "imdb"):
+        builder.pair("sst2", name, balanced(name, 1000))
+    for seed, (size, score) in itertools.product(range(3), [(10, 60), (100, 70), (1000, 80)]):
+        for series, guessed in [("base", 30), ("other", 50)]:
+            outside = {"hans/test": guessed + seed, "imdb/test": score + seed}
+            shifted = {name: predictions_scoring(value, 1000) for name, value in outside.items()}
+            builder.cell(series, size, seed, scoring(score + seed) | shifted)
+    content = efficiency_content(pool_runs([Run(builder.save())]))
+    gains = tables_of(content)["effective_robustness"].set_index("ood")
+    assert gains.loc["hans", "low"] > 0
+    answer = " ".join(content.summary.answer)
+    assert "on hans (at chance) and 61.0 on imdb." in answer
+    assert "no difference in robustness at equal ID score is established" in answer
+    assert content.summary.figure == "curves-sst2-imdb"
+
+
+def test_a_series_that_leads_by_guessing_is_not_called_more_robust(builder):
+    builder.pair("sst2", "cr", balanced("cr", 1000))
+    for seed, (size, score) in itertools.product(range(3), [(10, 60), (100, 70), (1000, 80)]):
+        for series, outside in [("base", score - 35), ("guess", 50), ("good", score), ("bad", 5)]:
+            shifted = {"cr/test": predictions_scoring(outside + seed, 1000)}
+            builder.cell(series, size, seed, scoring(score + seed) | shifted)
+    content = efficiency_content(pool_runs([Run(builder.save())]))
+    assert tables_of(content)["effective_robustness"].set_index("series").loc["guess", "low"] > 0
+    answer = " ".join(content.summary.answer)
+    assert "good is more robust" in answer
+    assert "bad is less robust" in answer
+    assert "guess is" not in answer
+    findings, warnings = told(builder)
+    (sentence,) = (line for line in findings.splitlines() if line.startswith("Robustness of guess"))
+    assert sentence.endswith("it is ahead, but at chance there.")
+    assert "not clearly above chance: guess in sst2 → cr." in warnings
 
 
 def test_what_transfer_shared_is_said_beside_the_intervals(tmp_path):
