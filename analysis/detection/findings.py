@@ -37,7 +37,8 @@ def findings(results: DetectionResults, uncertainty: Uncertainty) -> Iterator[st
             ]
         )
         name = name_of(results, describe(recommended.detector))
-        yield f"For {id_set}, the recommended detector is {name}. {recommended.reason}"
+        kind = "default" if recommended.by_default else "recommended"
+        yield f"For {id_set}, the {kind} detector is {name}. {recommended.reason}"
     if results.selected:
         yield selection_rule(results)
 

@@ -20,8 +20,9 @@ def summary(results: DetectionResults, uncertainty: Uncertainty, open_set: OpenS
         key = pd.Series(describe(each))[DETECTOR]
         own = (uncertainty.intervals[DETECTOR] == key).all(axis=1)
         row = uncertainty.intervals[own & (uncertainty.intervals["ood"] == MEAN)].iloc[0]
+        advice = "nothing was chosen. The default is" if recommended.by_default else "use"
         made.answer.append(
-            f"For {id_set}, use {name_of(results, key)}: test AUROC {row['auroc']:.1f} "
+            f"For {id_set}, {advice} {name_of(results, key)}: test AUROC {row['auroc']:.1f} "
             f"({row['low']:.1f} to {row['high']:.1f})."
         )
         if single and (means := open_set.means(each)) is not None:

@@ -18,6 +18,8 @@ class Recommendation:
     detector: Calibrated
     """At its best seed on dev data, or else its lowest."""
     reason: str
+    by_default: bool = False
+    """Whether it has rivals, and only its place in the study put it before them."""
 
 
 def recommend(
@@ -45,11 +47,13 @@ def recommend(
     best = max(groups[winner], key=lambda pair: pair[1])[0]
     only = "The only match" if len(scored) == len(rivals) else "The only one that names a class"
     if not ranked:
+        if len(groups) == 1:
+            return Recommendation(best, f"{only}.")
         first = (
             f"The first of {len(groups):,} in the study's order. Without `ood_dev` or drawn "
             "classes, no dev data can rank detectors."
         )
-        return Recommendation(best, f"{only}." if len(groups) == 1 else first)
+        return Recommendation(best, first, by_default=True)
     source = "classes drawn only for this choice" if best.chosen_with else against
     evidence = f"{measure} {means[winner]:.1f} on {id_set}/dev against {source}"
     if len(groups) == 1:

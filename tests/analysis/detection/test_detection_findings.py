@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from oodsweep.analysis.detection import findings
+from oodsweep.analysis.detection.content import detection_content
 from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.detection.uncertainty import Uncertainty
 from support.detection_runs import RunBuilder, variant
@@ -46,8 +47,17 @@ def test_test_scores_do_not_break_a_tie_on_dev(builder):
 def test_without_ood_dev_the_report_says_that_defaults_are_used(builder):
     builder.cell({"d": scorer(60, 99), "inverted": scorer(60, 1)})
     _, recommended, rule = told(found, builder, ood_dev=None, ensemble=True)
-    assert "detector is d. The first of 3 in the study's order." in recommended
+    assert "default detector is d. The first of 3 in the study's order." in recommended
     assert "no ood_dev, so each detector uses the first values listed" in rule
+
+
+@pytest.mark.parametrize(
+    ("ood_dev", "opening"),
+    [("other/test", "For a, use good:"), (None, "For a, nothing was chosen. The default is poor:")],
+)
+def test_the_answer_advises_a_detector_only_if_data_chose_it(builder, ood_dev, opening):
+    builder.cell({"poor": scorer(60, 60), "good": scorer(90, 90)})
+    assert detection_content(builder.save(ood_dev=ood_dev)).summary.answer[0].startswith(opening)
 
 
 def test_ties_between_settings_are_counted(builder):
