@@ -1,5 +1,6 @@
 """The commands that take a result away from a run: `export`, `predict`, `calibrate` and `ui`."""
 
+import os
 import signal
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -50,6 +51,8 @@ def export(
     """Save a model or a detector. What the options leave open is chosen on dev data."""
     from oodsweep.sweeps.export import exporting
 
+    # Saving a model imports DeepSpeed if it is there, which would warn that it finds no GPU.
+    os.environ.setdefault("DS_ACCELERATOR", "cpu")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     done = exporting.export(
         folder,

@@ -58,7 +58,7 @@ def audit_warnings(
             if measured[key] > NOTABLE_UNKNOWN:
                 unknown[cell.record.model][name] = measured[key]
     return [
-        f"Most texts of {where} are cut at `max_length` for {who}, so scores are those of their "
+        f"Most texts of {where} are cut at `max_length` for {who}. Scores are those of their "
         "beginnings. Raise `train.max_length` if the rest matters."
         for where, who in _grouped(cut)
     ] + [
