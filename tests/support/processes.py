@@ -26,6 +26,7 @@ def guarded(home, **variables):
     kept = {name: value for name, value in os.environ.items() if not name.startswith(_INHERITED)}
     return kept | {
         "HOME": str(home),
+        "MPLCONFIGDIR": _built_font_cache(),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "HF_HUB_OFFLINE": "1",
         "AWS_EC2_METADATA_DISABLED": "true",
@@ -35,6 +36,13 @@ def guarded(home, **variables):
         "no_proxy": "127.0.0.1",
         **variables,
     }
+
+
+def _built_font_cache():
+    """A new home would build its own, and Matplotlib says so where that takes over five seconds."""
+    import matplotlib.font_manager
+
+    return matplotlib.get_cachedir()
 
 
 def free_port():
