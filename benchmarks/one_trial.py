@@ -1,8 +1,8 @@
 """Single trials and steps against the stock tools, in one warm process.
 
-    PYTHONPATH=DIR .venv/bin/python benchmarks/one_trial.py STUDY [--threads 1] [--repeats 3]
+    .venv/bin/python benchmarks/one_trial.py STUDY [--threads 1] [--repeats 3]
 
-The text is the study's ID set. DIR holds `accelerate`, for `Trainer`.
+The text is the study's ID set.
 """
 
 import argparse
@@ -70,13 +70,13 @@ class Bench:
 
         def peer() -> float:
             with tempfile.TemporaryDirectory() as folder:
-                cell = cell_for_peer(config, settings, self.train)
+                cell = cell_for_peer(config, settings, self.train, {})
                 trainer = make_trainer(cell, tokenizer, dev, folder)
                 trainer.train()
             return max(log.get("eval_score", 0.0) for log in trainer.state.log_history)
 
         self._compare(f"Trial of {steps} steps, {name}", ours, peer)
-        self._share_of_peak(self._steps(Engine(method, CPU), TrainSettings(steps=STEPS)))
+        self._profile(self._steps(Engine(method, CPU), TrainSettings(steps=STEPS)))
 
     def diffusion(self) -> None:
         engine = Engine(build(self._config("diffusion", TINY, DIFFUSION)), CPU)
@@ -85,7 +85,7 @@ class Bench:
         self._compare(
             "Diffusion step", ours, lambda: stock.train(stock.diffusion_loss, self._batches), STEPS
         )
-        self._share_of_peak(ours)
+        self._profile(ours)
         some, spec = self.train.take(range(SCORED)), OutputSpec(name="reconstruction", t=700)
         rows = engine.network.encode(engine.network.config, some)
         size = min((4, 8, 32), key=lambda n: timed(lambda: stock.diffusion_scores(64, 700, n))[0])
@@ -141,12 +141,17 @@ class Bench:
         ratio = median(times["peer"]) / median(times["oodsweep"])
         print(f"{title}: {'; '.join(parts)}: {ratio:.2f}×", flush=True)
 
-    def _share_of_peak(self, steps: Callable[[], object]) -> None:
+    def _profile(self, steps: Callable[[], object]) -> None:
         with FlopCounterMode(display=False) as counter:
             steps()
         seconds = median(timed(steps)[0] for _ in range(self.repeats))
         share = counter.get_total_flops() / seconds / self.peak
-        print(f"  Training reaches {share:.0%} of the peak")
+        with torch.profiler.profile() as profile:
+            steps()
+        times = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
+        dearest = sorted(times, key=times.__getitem__, reverse=True)[:5]
+        parts = (f"{name} {times[name] / sum(times.values()):.0%}" for name in dearest)
+        print(f"  Training reaches {share:.0%} of the peak: {', '.join(parts)}")
 
 
 def main() -> None:

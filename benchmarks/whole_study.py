@@ -24,9 +24,9 @@ from oodsweep.core.data.examples import Examples
 from oodsweep.core.model_config import ModelConfig
 from oodsweep.core.models import fetch_weights
 from oodsweep.core.networks.classifier import targets
+from oodsweep.core.training.settings import TrainSettings
 from oodsweep.sweeps.config.loading import load_study
 from oodsweep.sweeps.config.space import ends_of
-from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.planning.plan import make_plan
 
 Outcome = tuple[float, pd.DataFrame]
@@ -37,8 +37,12 @@ def split_for_peer(config: ModelConfig, rows: Examples) -> dict[str, Any]:
     return {"text": rows.text, "pair": rows.pair, "labels": targets(config, rows).tolist()}
 
 
-def cell_for_peer(cell: Cell) -> dict[str, Any]:
-    config, settings, rows, space = cell.config, cell.settings, cell.train, cell.record.space
+def cell_for_peer(
+    config: ModelConfig | None,
+    settings: TrainSettings | None,
+    rows: Examples,
+    space: dict[str, Any],
+) -> dict[str, Any]:
     assert config is not None
     assert settings is not None
     sizes = ends_of(space.get("batch_size", [settings.batch_size]))
@@ -64,7 +68,7 @@ def task_for_peer(study: str) -> dict[str, Any]:
     sets = {"dev": first.dev} | {name.split("/")[0]: plan.datasets.splits[name] for name in tests}
     return {
         "sets": {name: split_for_peer(first.config, rows) for name, rows in sets.items()},
-        "cells": [cell_for_peer(cell) for cell in plan.cells],
+        "cells": [cell_for_peer(c.config, c.settings, c.train, c.record.space) for c in plan.cells],
     }
 
 
