@@ -16,7 +16,7 @@ models:
   - {name: google/bert_uncased_L-2_H-128_A-2, label: BERT-Tiny}
   - name: sentence-transformers/all-MiniLM-L6-v2
     label: MiniLM
-    methods: [finetune]  # It has no masked-language head.
+    methods: [finetune, linear_probe]  # It has no masked-language head.
     train: {learning_rate: 1.0e-4}
   - {name: distilbert/distilroberta-base, label: DistilRoBERTa, methods: [zero_shot]}
 methods: [finetune, prompt, zero_shot]
