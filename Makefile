@@ -10,7 +10,7 @@ AT_EACH_END := tests/versions/check_studies.py tests/sweeps/cluster/test_ray_int
 	tests/sweeps/search/test_optuna_record.py tests/sweeps/tracking/test_tracker.py \
 	tests/release/test_released_formats.py
 
-.PHONY: install quickstart test test-fast test-gpu test-versions lint check-install bench
+.PHONY: install quickstart test test-fast test-gpu test-versions lint docs check-install bench
 
 install: $(VENV)/installed
 
@@ -23,7 +23,7 @@ $(VENV)/runnable: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[deepspeed,demo,dev,postgres,s3]'
+	$(INSTALL) '.[deepspeed,demo,dev,docs,postgres,s3]'
 	touch $(VENV)/runnable $@
 
 quickstart: $(VENV)/runnable
@@ -60,6 +60,10 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Any warning fails the build, such as a broken link or anchor.
+docs: install
+	$(BIN)/mkdocs build
 
 check-install:
 	PYTHON=$(PYTHON) tests/check_install.sh

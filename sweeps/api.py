@@ -172,9 +172,14 @@ def submit(
     """Start `run` as a job on a Ray cluster, sending this copy of oodsweep and the study's files.
 
     Args:
-        study, overrides, store, optuna, mlflow, retry_failed: As for `run`.
+        study: The path of a study file, or the name of a shipped study.
         out: The run folder, as an absolute path on the cluster's head.
         address: The URL of the cluster's dashboard, such as `http://127.0.0.1:8265`.
+        overrides: Values that replace the study's, by dotted key.
+        store: A folder that all nodes share, or an `s3://` URI, for finished work.
+        optuna: The URL of a database for Optuna, in place of `<out>/optuna.db`.
+        mlflow: The URL of an MLflow tracking server, in place of `<out>/mlflow.db`.
+        retry_failed: Whether trials that raised an error in an earlier run are run again.
         env: The names of environment variables to pass to the job. The hub's token always is.
         with_files: Whether to send the study's local data and models. If not, the head must have
             them under the same paths.
@@ -224,7 +229,10 @@ def plan(
     """Check a study, and say what `run` would do with it. Nothing is trained or written.
 
     Args:
-        study, out, overrides, store: As for `run`. Work that is stored there counts as done.
+        study: The path of a study file, or the name of a shipped study.
+        out: The run folder, as for `run`. Work that is stored there counts as done.
+        overrides: Values that replace the study's, by dotted key.
+        store: The folder or URI for finished work, as for `run`.
         address: The Ray cluster that the time is estimated for, in place of this machine.
 
     Returns:

@@ -67,7 +67,12 @@ def export(
     Args:
         folder: The run folder.
         to: A new or empty folder.
-        id, model, method, detector, size, seed: As the tables name them. `size` may be `all`.
+        id: The ID set that it was trained on, as the report's tables name it.
+        model: The model, as the tables name it.
+        method: The method, in an efficiency study.
+        detector: The detector, in a detection study.
+        size: The training size, which may be `all`.
+        seed: The seed.
         plugins: The plug-in files, if they are no longer where the study has them.
         register: A name in MLflow's model registry, of which this becomes a new version.
         mlflow: A tracking server's URL, to register with in place of the run's `mlflow.db`.
