@@ -1,7 +1,6 @@
 """Naming a text's class from the very pass that a detector scores it with."""
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from oodsweep.core.data.examples import Examples
 from oodsweep.core.data.folds import fits_by_row
 from oodsweep.core.data.labels import class_names
 from oodsweep.core.detectors.neighbours import unit_length
+from oodsweep.core.logistic import fit_logistic
 from oodsweep.core.storage.columns import Columns, take
 from oodsweep.core.storage.manifest import CellRecord, Manifest
 from oodsweep.core.storage.scored_rows import ScoredRows
@@ -59,16 +59,17 @@ def fit_head(features: np.ndarray, targets: np.ndarray) -> Columns:
     It is a multinomial logistic regression. With very many classes, a logit is instead the cosine
     to the class's mean.
     """
-    from sklearn.linear_model import LogisticRegression
+    import sklearn.linear_model  # noqa: F401  It loads the libraries whose threads are limited.
+    from threadpoolctl import threadpool_limits
 
     if targets.max() >= MOST_REGRESSED:
         sums = np.zeros((targets.max() + 1, features.shape[1]))
         np.add.at(sums, targets, unit_length(features))
         return {"weight": unit_length(sums), "bias": np.zeros(len(sums))}
-    with warnings.catch_warnings():
-        # With under two rows a class, scikit-learn suspects a regression. These are classes.
-        warnings.filterwarnings("ignore", "The number of unique classes is greater")
-        model = LogisticRegression(C=HEAD_C, max_iter=1000).fit(unit_length(features), targets)
+    # The fit alternates between three thread pools, whose idle threads spin. On two busy cores that
+    # makes it tens of times slower than one thread.
+    with threadpool_limits(1):
+        model = fit_logistic(unit_length(features), targets, C=HEAD_C, max_iter=1000)
     weight, bias = model.coef_, model.intercept_.astype(float)
     if len(weight) == 1:  # For two classes, scikit-learn keeps the second's logit alone.
         weight, bias = np.r_[0 * weight, weight], np.r_[0.0, bias]

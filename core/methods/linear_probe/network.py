@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from oodsweep.core.data.examples import Examples
+from oodsweep.core.logistic import fit_logistic
 from oodsweep.core.methods import task_of
 from oodsweep.core.methods.frozen.head import PooledClassifier
 from oodsweep.core.methods.linear_probe import Probed
@@ -35,14 +36,12 @@ def logistic_regression(
     Returns:
         A weight row and a bias for every class, whose softmax is scikit-learn's probability.
     """
-    from sklearn.linear_model import LogisticRegression
-
     weight, bias = np.zeros((classes, features.shape[1])), np.full(classes, ABSENT)
     present = np.unique(labels)
     bias[present] = 0
     if len(present) > 1:
-        model = LogisticRegression(C=inverse_penalty, max_iter=MOST_ITERATIONS)
-        model.fit(features.astype(np.float64), labels, sample_weight=weights)
+        settings = {"C": inverse_penalty, "max_iter": MOST_ITERATIONS}
+        model = fit_logistic(features.astype(np.float64), labels, weights, **settings)
         # For two classes it gives one row: the difference of their logits.
         shares = np.array([-0.5, 0.5]) if len(present) == 2 else np.ones(len(present))
         weight[present], bias[present] = model.coef_ * shares[:, None], model.intercept_ * shares
