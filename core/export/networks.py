@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
@@ -63,7 +64,7 @@ def save_network(network: ModelState, store: Store, export: Path, folder: str) -
         built = build(config)
         if network.weights:
             load_weights(built, store, network.weights)
-        with _writing():
+        with _writing(), _without_deepspeed():
             built.exported_model().save_pretrained(export / folder, max_shard_size="1000GB")
             built.save_beside(export / folder)
     if network.examples:
@@ -96,6 +97,21 @@ def _writing() -> Iterator[None]:
         if type(error) in (Exception, safetensors.SafetensorError):
             raise OSError(str(error)) from error
         raise
+
+
+@contextlib.contextmanager
+def _without_deepspeed() -> Iterator[None]:
+    """Keep DeepSpeed from being imported, by Python's convention of None in `sys.modules`.
+
+    `save_pretrained` imports it only to ask whether the model is a DeepSpeed engine, which ours
+    never is. The import takes seconds, and prints a line about accelerators.
+    """
+    is_hidden = sys.modules.setdefault("deepspeed", None) is None  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if is_hidden:
+            del sys.modules["deepspeed"]
 
 
 class LoadedNetwork:

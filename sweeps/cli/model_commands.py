@@ -1,6 +1,5 @@
 """The commands that take a result away from a run: `export`, `predict`, `calibrate` and `ui`."""
 
-import os
 import signal
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -63,15 +62,13 @@ def export(
     """Save a model or a detector. What the options leave open is chosen on dev data."""
     from oodsweep.sweeps.export import exporting
 
-    # Saving a model imports DeepSpeed if it is there, which would warn that it finds no GPU.
-    os.environ.setdefault("DS_ACCELERATOR", "cpu")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     options: dict[str, Any] = context.params | {"plugins": plugins or []}
     done = exporting.export(**options)
     say(f"{done.title}. {done.choice}", "Chosen", "bold")
     show_table(done.scores.round(1 if done.guarantee else 3))
-    if done.guarantee:
-        say(done.guarantee)
+    for sentence in filter(None, [done.guarantee, done.catch]):
+        say(sentence)
     if done.int8_loss is not None:
         show_table(done.int8_loss.round(1))
     warn(done.warnings)

@@ -20,6 +20,7 @@ from oodsweep.core.calibration.stored_scores import ood_dev_split
 from oodsweep.core.export.record import ExportRecord
 from oodsweep.core.metrics import detection
 from oodsweep.core.storage.manifest import AS_UNKNOWN, CellRecord
+from oodsweep.sweeps.export.catch import new_classes_sentence, unknown_rows_sentence
 
 Facts = dict[str, Any]
 
@@ -43,11 +44,20 @@ def detector_facts(results: DetectionResults, chosen: Calibrated) -> Facts:
     settings |= {"detector": chosen.detector}
     settings |= {name: value for name, value in chosen.setting.items() if name not in settings}
     settings |= {"threshold": chosen.threshold, "acceptance": acceptance}
-    scores = _detector_scores(results, chosen)
+    scores, catch = _detector_scores(results, chosen), []
     if results.draws_classes(chosen.id):
         scores = [{"of": "this model"} | row for row in scores]
-        if not any(row["role"] == "as unknown" for row in scores):
-            scores += _held_out(results, chosen)
+        if any(row["role"] == "as unknown" for row in scores):
+            tried, part = [chosen], AS_UNKNOWN
+        else:
+            tried, part = _held_out_runs(results, chosen), "held_out"
+            scores += _held_out_scores(results, tried)
+        split = f"{chosen.id}/{part}"
+        is_caught = np.concatenate([_is_caught(results, each, split) for each in tried])
+        classes = np.concatenate([results.labels.truth(each, split) for each in tried])
+        catch.append(new_classes_sentence(is_caught, classes))
+    if any(row["set"] == f"{chosen.id}/unknown" for row in scores):
+        catch.append(unknown_rows_sentence(_is_caught(results, chosen, f"{chosen.id}/unknown")))
     members = [
         {"detector": each.detector, "model": each.model, "weight": each.weight} | each.setting
         for each in chosen.members
@@ -57,6 +67,7 @@ def detector_facts(results: DetectionResults, chosen: Calibrated) -> Facts:
     title = f"{chosen.id} {chosen.detector}{model} n={chosen.size} seed={chosen.seed}"
     used = [cell for cell in run.done if cell.name in {term.cell for term in chosen.terms}]
     facts = {"title": title, "settings": settings, "scores": scores, "members": members}
+    facts["catch"] = " ".join(catch) or None
     return facts | _promise(guarantee_of(results, chosen)) | _shared(run, used)
 
 
@@ -71,7 +82,7 @@ def moved_facts(facts: Facts, threshold: float, guarantee: Guarantee) -> Facts:
     """The facts of a card for another threshold, without the shares that the old one flagged."""
     scores = [{k: v for k, v in row.items() if k != "flagged"} for row in facts["scores"]]
     settings = facts["settings"] | {"threshold": threshold, "acceptance": guarantee.acceptance}
-    return facts | {"scores": scores, "settings": settings} | _promise(guarantee)
+    return facts | {"scores": scores, "settings": settings, "catch": None} | _promise(guarantee)
 
 
 def _promise(guarantee: Guarantee) -> Facts:
@@ -110,17 +121,28 @@ def _detector_scores(results: DetectionResults, each: Calibrated) -> list[Facts]
     return rows
 
 
-def _held_out(results: DetectionResults, final: Calibrated) -> list[Facts]:
-    """The test scores of the same detector trained without some classes, as means over seeds."""
-    seeds = [each for each in results.selected if detector_of(each) == detector_of(final)]
-    found = []
-    for each in seeds:
-        # A run's own threshold, from its few dev rows, would say little about the export's.
-        known = [each.scores(results.scorers, f"{each.id}/{part}") for part in ("dev", "test")]
-        threshold = conformal_threshold(np.concatenate(known), results.study.acceptance)
-        found += _detector_scores(results, replace(each, threshold=threshold))
-    rows = pd.DataFrame(found)
-    rows = rows[rows["set"].isin([f"{final.id}/test", f"{final.id}/held_out"])]
+def _is_caught(results: DetectionResults, each: Calibrated, split: str) -> np.ndarray:
+    return each.scores(results.scorers, split) > each.threshold
+
+
+def _held_out_runs(results: DetectionResults, final: Calibrated) -> list[Calibrated]:
+    """The same detector as each seed trained it, with a threshold from all its unseen known rows.
+
+    A run's own threshold, from its few dev rows, would say little about the export's.
+    """
+    runs = []
+    for each in results.selected:
+        if detector_of(each) == detector_of(final):
+            known = [each.scores(results.scorers, f"{each.id}/{part}") for part in ("dev", "test")]
+            threshold = conformal_threshold(np.concatenate(known), results.study.acceptance)
+            runs.append(replace(each, threshold=threshold))
+    return runs
+
+
+def _held_out_scores(results: DetectionResults, seeds: list[Calibrated]) -> list[Facts]:
+    """The test scores of `_held_out_runs`, as means over them."""
+    rows = pd.DataFrame([row for each in seeds for row in _detector_scores(results, each)])
+    rows = rows[rows["set"].isin([f"{seeds[0].id}/test", f"{seeds[0].id}/held_out"])]
     means = rows.groupby(["set", "role"], sort=False, as_index=False).mean()
     source = {"of": counted(len(seeds), "held-out run")}
     return [

@@ -42,6 +42,8 @@ class Exported:
     """Such as `models:/intents/1`."""
     int8_loss: pd.DataFrame | None = None
     """With `int8`, the results in float32 and in int8 on the same texts, as on the card."""
+    catch: str | None = None
+    """What a detector is expected to catch of unknown texts, with intervals."""
 
 
 def export(
@@ -118,12 +120,19 @@ def export(
         save_export(record, partial, wheel=wheel)
         # Before the folder appears, so that the same command can be run again if this fails.
         uri = register and mlflow_model.register(run.folder, cell, partial, register, mlflow)
-    scores, guarantee = pd.DataFrame(facts["scores"]), facts.get("guarantee")
     warnings = [*run.manifest.warnings, *facts["warnings"]]
     warnings += filter(None, [facts.get("threshold_warning")])
-    int8_loss = pd.DataFrame(record.card["onnx"]["losses"]) if int8 else None
     return Exported(
-        target, facts["title"], reason, scores, warnings, checked, guarantee, uri, int8_loss
+        folder=target,
+        title=facts["title"],
+        choice=reason,
+        scores=pd.DataFrame(facts["scores"]),
+        warnings=warnings,
+        checked=checked,
+        guarantee=facts.get("guarantee"),
+        registered=uri,
+        int8_loss=pd.DataFrame(record.card["onnx"]["losses"]) if int8 else None,
+        catch=facts.get("catch"),
     )
 
 
