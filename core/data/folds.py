@@ -38,9 +38,13 @@ def fold_numbers(examples: Examples, count: int) -> np.ndarray:
 
 
 def fits_by_row(scored: Examples, reference: Examples, count: int) -> Iterator[Fit]:
-    """For each of `count` folds of `scored`, its rows and the reference rows with other texts."""
-    folds = fold_numbers(scored, count)
-    fold_of = dict(zip(fingerprints(scored), folds.tolist(), strict=True))
+    """For each of `count` folds of `scored`, its rows and the reference rows with other texts.
+
+    Rows with the same text are in one fold.
+    """
+    firsts = distinct(scored)
+    fold_of = dict(zip(fingerprints(firsts), fold_numbers(firsts, count).tolist(), strict=True))
+    folds = np.array([fold_of[key] for key in fingerprints(scored)])
     reference_folds = np.array([fold_of.get(key, -1) for key in fingerprints(reference)])
     for fold in np.unique(folds):
         yield np.flatnonzero(folds == fold), np.flatnonzero(reference_folds != fold)

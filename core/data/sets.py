@@ -41,6 +41,8 @@ class DataSet:
     """The columns of the first table that was read: of train, in an ID set."""
     carves_test: bool = False
     """Whether its test split was carved from train."""
+    unknown_train: Examples | None = None
+    """The rows of `unknown` that a detector may learn from: all but those of the test file."""
 
 
 def load_set(
@@ -85,7 +87,9 @@ def load_set(
     if len({examples.pair is None for examples in splits.values()}) > 1 and task:
         raise diagnostics.error("only some splits hold pairs of texts. Set `text` and `pair`.")
     carves_test = as_id and "test" not in splits
+    unknown_train = None
     if as_id:
+        unknown_train = _unknown_rows(splits, ("train", "dev"), spec, diagnostics)
         splits = _without_unknown(splits, spec, diagnostics)
         splits = _completed(splits, task, spec, by_position, diagnostics)
     elif "train" in splits:
@@ -108,7 +112,9 @@ def load_set(
     names = sorted({label for examples in splits.values() for label in class_names(examples)})
     spelt = spellings(names, spec, diagnostics)
     columns = next(iter(diagnostics.columns), None)
-    return DataSet(splits, diagnostics.notes, diagnostics.warnings, spelt, columns, carves_test)
+    return DataSet(
+        splits, diagnostics.notes, diagnostics.warnings, spelt, columns, carves_test, unknown_train
+    )
 
 
 def without_training_rows(dev: Examples, train: Examples, diagnostics: Diagnostics) -> Examples:
@@ -166,14 +172,26 @@ def _without_unknown(
     if not spec.unknown:
         return splits
     _require_labels("unknown", spec.unknown_labels, splits, diagnostics)
-    result, parts = {}, []
+    result = {}
     for split, examples in splits.items():
         is_known = [label not in spec.unknown_labels for label in examples.targets()]
         about = diagnostics.about(f"{diagnostics.subject} {split}")
-        result[split] = keep_rows(examples, is_known, "of no class, to test on as OOD", about)
-        if not all(is_known):
-            parts.append(examples.take(row for row, known in enumerate(is_known) if not known))
-    return result | {"unknown": concatenate(parts, diagnostics)}
+        result[split] = keep_rows(examples, is_known, "of no class, which are OOD", about)
+    unknown = _unknown_rows(splits, list(splits), spec, diagnostics)
+    assert unknown is not None
+    return result | {"unknown": unknown}
+
+
+def _unknown_rows(
+    splits: dict[str, Examples], names: Sequence[str], spec: DataSpec, diagnostics: Diagnostics
+) -> Examples | None:
+    """The rows of the named splits whose label `unknown` names, or None if there are none."""
+    labels, parts = spec.unknown_labels, []
+    for examples in (splits[name] for name in names if labels and name in splits):
+        rows = [row for row, label in enumerate(examples.targets()) if label in labels]
+        if rows:
+            parts.append(examples.take(rows))
+    return concatenate(parts, diagnostics) if parts else None
 
 
 def _completed(

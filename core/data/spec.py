@@ -130,7 +130,7 @@ class DataSpec(Schema):
     unknown: Strings | None = Field(
         None,
         description="Labels that mean 'none of these'. Their rows are no class: in a detection "
-        "study, all of them become an OOD set.",
+        "study they become an OOD set, and a detector with `unknown_weight` learns from them.",
     )
     name_examples: bool | None = Field(
         None,

@@ -97,6 +97,23 @@ class Scorer(Detector):
         """
         return {}
 
+    @property
+    def learns_unknown(self) -> bool:
+        """Whether `fit_unknown` is to be called. The study's data must then have such rows."""
+        return False
+
+    def fit_unknown(self, unknown: Columns) -> Columns:
+        """Learn from texts that are labelled as none of the classes. It is called after `fit`.
+
+        Args:
+            unknown: The columns in `needs`, and `text`, for the rows that the data entry's
+                `unknown` names, without those of its test file. There may be no row.
+
+        Returns:
+            Arrays to add to those of `fit`, under other names.
+        """
+        return {}
+
     def prepared(self, fitted: Columns) -> Columns:
         """Precompute whatever makes `score` faster. A `Predictor` calls it once, on loading.
 

@@ -13,6 +13,9 @@ VERSION = 1
 """The version of the code that runs passes. Raise it when a change alters outputs."""
 FOLDS = 20
 """Of a scorer that is cross-fitted."""
+LeftOut = Literal["rows", "classes", "unknown"]
+"""What a cross-fitted scorer is fitted without: the reference rows that it scores, all reference
+rows of their classes, or the examples of no class that it scores."""
 
 
 class ModelState(Schema):
@@ -47,8 +50,9 @@ class Scoring:
     scorer: Scorer
     data: str
     reference: str | None
-    left_out: Literal["rows", "classes"] | None = None
-    """For cross-fitting, what the scorer is fitted without: the rows to score, or their classes."""
+    left_out: LeftOut | None = None
+    unknown: str | None = None
+    """The digest of the examples of no class, if the scorer learns from those too."""
 
     def pass_over(self, data: str) -> Pass | None:
         """The pass that the scorer reads for these examples, or None if it reads only text."""
@@ -59,10 +63,12 @@ class Scoring:
 
     @cached_property
     def passes(self) -> list[Pass]:
-        return [found for d in (self.data, self.reference) if d and (found := self.pass_over(d))]
+        digests = filter(None, [self.data, self.reference, self.unknown])
+        return list(filter(None, map(self.pass_over, digests)))
 
     @cached_property
     def file(self) -> str:
         sources = [source.file for source in self.passes]
         how = [self.left_out, FOLDS] if self.left_out else []
+        how += [self.unknown] if self.unknown else []
         return f"scores/{key_of(self.scorer.key, self.data, self.reference, sources, *how)}.parquet"

@@ -75,22 +75,36 @@ def run_scorers(wanted: Sequence[Scoring], store: Store) -> None:
 
 def _cross_fitted(scores: Scoring, store: Store) -> np.ndarray:
     """Score each fold of the rows with the scorer fitted without them, or without their classes."""
-    digests = scores.data, str(scores.reference)
+    scorer = scores.scorer
+    if scores.left_out == "unknown":
+        source, refit, fixed = scores.unknown, scorer.fit_unknown, _fit_known(scores, store)
+    else:
+        source, refit, fixed = scores.reference, scorer.fit, _fit_unknown(scores, store)
+    digests = scores.data, str(source)
     scored, reference = (store.read_examples(digest) for digest in digests)
     outputs, fitted_on = (_outputs(scores, digest, store) for digest in digests)
-    fits = fits_by_row if scores.left_out == "rows" else fits_by_class
+    fits = fits_by_class if scores.left_out == "classes" else fits_by_row
     values = np.empty(len(scored))
     for rows, others in fits(scored, reference, FOLDS):
-        fitted = scores.scorer.fit(take(fitted_on, others))
-        values[rows] = scores.scorer.score(fitted, take(outputs, rows))
+        values[rows] = scorer.score(fixed | refit(take(fitted_on, others)), take(outputs, rows))
     return values
 
 
 def fit_scorer(scores: Scoring, store: Store) -> Columns:
-    """What the scorer learns from its reference examples, whose pass has been stored."""
+    """What the scorer learns from its examples, whose passes have been stored."""
+    return _fit_known(scores, store) | _fit_unknown(scores, store)
+
+
+def _fit_known(scores: Scoring, store: Store) -> Columns:
     if scores.reference is None:
         return {}
     return scores.scorer.fit(_outputs(scores, scores.reference, store))
+
+
+def _fit_unknown(scores: Scoring, store: Store) -> Columns:
+    if scores.unknown is None:
+        return {}
+    return scores.scorer.fit_unknown(_outputs(scores, scores.unknown, store))
 
 
 def text_columns(examples: Examples) -> Columns:

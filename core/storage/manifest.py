@@ -32,6 +32,8 @@ CHECK = "check"
 """The split of a final cell without a test: a few training rows, for `export` to check itself."""
 AS_UNKNOWN = "as_unknown"
 """A final cell's split of its dev rows again, each scored by a fit that lacks the row's class."""
+UNKNOWN_TRAIN = "unknown_train"
+"""The rows of no class that a cell's scorers learn from. They are not scored under this name."""
 TrialState = Literal["running", "complete", "pruned", "failed"]
 
 
@@ -177,6 +179,8 @@ class ScorerRecord(Schema):
     """The store file of the trained weights."""
     reference: str | None = None
     """The digest of the examples that it is fitted on."""
+    unknown: str | None = None
+    """The digest of the examples of no class that it is fitted on too."""
 
 
 class CellRecord(Schema):

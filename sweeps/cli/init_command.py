@@ -30,7 +30,7 @@ def init(
         str | None, typer.Option(help="A sentence encoder.", show_default="by the texts' language")
     ] = None,
     unknown: Annotated[
-        list[str] | None, typer.Option(metavar="LABEL", help="A label that means none of these.")
+        list[str] | None, typer.Option(metavar="LABEL", help="A label for texts to reject.")
     ] = None,
     group: Annotated[str | None, typer.Option(metavar="COLUMN", help=_GROUP)] = None,
     leave_out: Annotated[str | None, typer.Option(metavar="COLUMN", help=_LEAVE_OUT)] = None,

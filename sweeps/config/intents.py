@@ -15,6 +15,7 @@ from oodsweep.core.data.sampling import shuffled
 from oodsweep.core.data.sets import DataSet, load_set
 from oodsweep.core.data.spec import DataSpec, DrawnClasses
 from oodsweep.core.errors import InputError
+from oodsweep.core.models.files import resolve_model
 from oodsweep.core.tasks import TASKS
 
 
@@ -32,9 +33,17 @@ MULTILINGUAL = Encoder("sentence-transformers/paraphrase-multilingual-MiniLM-L12
 SHARE = 0.25
 _LENGTHS = (128, 96, 64, 48)
 _FEW_ROWS = 1_000
-_SMALL_BUDGET, _BUDGET = 200_000, 3_000_000
-"""The tokens that two slow cores take through MiniLM in what is left of 3 and of 15 minutes, after
-starting and the report. The first is for up to `_FEW_ROWS` rows."""
+_TOKENS_A_SECOND = 3_200
+"""Through MiniLM, on two slow cores that take 2,000 each and are busy four fifths of the time."""
+_SMALL_BUDGET, _BUDGET = 50 * _TOKENS_A_SECOND, 700 * _TOKENS_A_SECOND
+"""The tokens that fit in what starting, the report and the export leave of 3 and of 15 minutes.
+The first is for up to `_FEW_ROWS` rows."""
+_TRAINED_TOKEN = 2.5
+"""The time that a token takes in fine-tuning, as a multiple of its time in a forward pass."""
+_MINILM_PARAMETERS = 11_000_000
+"""Without its word embeddings, which take no time."""
+UNKNOWN_WEIGHT = 2
+"""The detectors' `unknown_weight`, where the training files have rows of no class."""
 
 _TEMPLATE = """\
 name: intents
@@ -48,14 +57,13 @@ id: [intents]
 models:
 {models}
 detectors:
-  - {{name: frozen_knn, k: [1, 5]}}
-{tuned}
+  - {frozen}
+  {tuned}
 seeds: {seeds}
 acceptance: 95  # The percentage of known texts that the threshold lets pass.
 train: {{max_length: {length}}}
 """
-_TUNED = "  - prototype_knn"
-_NOT_TUNED = "  # - prototype_knn  # Fine-tunes the encoder: often better, and ten times slower."
+_NOT_TUNED = "# - {}  # Fine-tunes the encoder: often better, and ten times slower."
 
 
 def intents_study(
@@ -90,15 +98,15 @@ def intents_study(
             "the unknown. Start from `oodsweep init quickstart-detection`, with a file of other "
             "texts as `ood`."
         )
-    if model:
-        encoders = [Encoder(path_in_study(folder, model) if Path(model).is_dir() else model, 1)]
-    else:
-        encoders = encoders_for(data)
+    encoders = [_given_encoder(folder, model)] if model else encoders_for(data)
     length, encoders, tunes = _what_fits(data, encoders)
     models = [_yaml(encoder.name) for encoder in encoders]
+    frozen, tuned = "{name: frozen_knn, k: [1, 5]}", "prototype_knn"
+    if data.unknown_train:
+        frozen = f"{{name: frozen_knn, k: [1, 5], unknown_weight: {UNKNOWN_WEIGHT}}}"
+        tuned = f"{{name: prototype_knn, unknown_weight: {UNKNOWN_WEIGHT}}}"
     if tunes:  # Only the first encoder is fine-tuned.
-        frozen = "detectors: [{name: frozen_knn, k: [1, 5]}]"
-        models[1:] = [f"{{name: {name}, {frozen}}}" for name in models[1:]]
+        models[1:] = [f"{{name: {name}, detectors: [{frozen}]}}" for name in models[1:]]
     relative = {
         split: [path_in_study(folder, path) for path in given] for split, given in paths.items()
     }
@@ -107,11 +115,23 @@ def intents_study(
         entry="\n".join(f"    {key}: {_yaml(value)}" for key, value in entry.items()),
         share=SHARE,
         models="\n".join(f"  - {each}" for each in models),
-        tuned=_TUNED if tunes else _NOT_TUNED,
+        frozen=frozen,
+        tuned=f"- {tuned}" if tunes else _NOT_TUNED.format(tuned),
         seeds=[0] if tunes else [0, 1, 2],
         length=length,
     )
     return content, data
+
+
+def _given_encoder(folder: Path, model: str) -> Encoder:
+    """The encoder that the user names, with a cost that follows from its size."""
+    # This imports torch, which `init` needs for nothing else.
+    from oodsweep.core.models.architecture import count_parameters, count_word_parameters
+
+    is_folder = Path(model).is_dir()
+    found = resolve_model(str(Path(model).absolute()) if is_folder else model)
+    size = (count_parameters(found) - count_word_parameters(found)) / _MINILM_PARAMETERS
+    return Encoder(path_in_study(folder, model) if is_folder else model, max(1.0, size))
 
 
 def encoders_for(data: DataSet) -> list[Encoder]:
@@ -142,10 +162,10 @@ def _what_fits(data: DataSet, encoders: list[Encoder]) -> tuple[int, list[Encode
         left = budget - first.cost * tokens * min(rows, 10_000)
         if left >= 0:
             break
-    # A training reads each row once, for at least 150 steps of 16, at 3.5 times the cost of a pass.
-    # There is one to test, one to choose with, the final one, and folds that hold 1,000 rows.
+    # A training reads each row once, for at least 150 steps of 16, and then scores every row. There
+    # is one to test, one to choose with, the final one, and folds that hold 1,000 rows.
     trainings = 3 + min(5, np.ceil(5_000 / rows))
-    tuning = first.cost * tokens * trainings * (3.5 * max(0.8 * rows, 150 * 16) + rows)
+    tuning = first.cost * tokens * trainings * (_TRAINED_TOKEN * max(0.8 * rows, 150 * 16) + rows)
     tunes = bool(tuning <= left)
     left -= tuning if tunes else 0
     return length, [first, *(x for x in others if x.cost * tokens * rows <= left)], tunes

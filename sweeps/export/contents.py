@@ -65,8 +65,9 @@ def write_detector(results: DetectionResults, detector: Calibrated, folder: Path
             if scorer.spec.name == "reconstruction":
                 spread = stored.read(term.key, dev).std()
                 influence[place] = term.weight / term.scale * spread
+        scoring = Scoring(network, scorer, "", definition.reference, unknown=definition.unknown)
         try:
-            fitted = fit_scorer(Scoring(network, scorer, "", definition.reference), run.store)
+            fitted = fit_scorer(scoring, run.store)
         except FileNotFoundError:
             raise _outdated(run) from None
         terms.append(
@@ -157,9 +158,11 @@ def _training_data(run: Run, cell: CellRecord, folder: Path) -> dict[str, Any]:
 
 
 def _learnt_examples(run: Run, cell: CellRecord) -> list[Examples]:
-    """The training rows that a cell could draw on, and the dev rows that tuned it."""
-    splits = (run.manifest.split(f"{cell.id}/{part}", cell) for part in ("train", "dev"))
-    return [run.store.read_examples(split.digest) for split in splits]
+    """The training rows that a cell could draw on, its dev rows, and any rows of no class."""
+    digests = [run.manifest.split(f"{cell.id}/{part}", cell).digest for part in ("train", "dev")]
+    cells = (other for other in run.done if other.id == cell.id)
+    digests += {x.unknown for other in cells for x in other.definitions.values() if x.unknown}
+    return list(map(run.store.read_examples, digests))
 
 
 def holder_of_texts(run: Run, cell: CellRecord, record: ExportRecord, folder: Path) -> str | None:

@@ -20,7 +20,7 @@ from onnx import TensorProto, helper, numpy_helper
 from oodsweep.core.detectors.base import Scorer
 from oodsweep.core.detectors.confidence import Energy, Entropy, MaxLogit, MaxSoftmax
 from oodsweep.core.detectors.mahalanobis import Mahalanobis, RelativeMahalanobis
-from oodsweep.core.detectors.neighbours import Cosine, Neighbour
+from oodsweep.core.detectors.neighbours import Cosine, Neighbour, unit_length
 from oodsweep.core.errors import InputError
 from oodsweep.core.export.predictor import Predictor
 from oodsweep.core.methods.finetune.network import FinetuneNetwork
@@ -219,9 +219,15 @@ class _Appender:
 
 
 def _neighbours(graph: _Appender, scorer: Neighbour, fitted: Columns) -> str:
-    cosines = graph("MatMul", graph("LpNormalization", "features", axis=1), fitted["unit"].T)
-    nearest = graph("TopK", cosines, [min(scorer.k, len(fitted["unit"]))], outputs=2)
-    return graph("Neg", graph.reduce("Mean", graph.double(nearest)))
+    unit = graph("LpNormalization", "features", axis=1)
+    cosines = graph("MatMul", unit, fitted["unit"].T)
+    nearest = graph.double(graph("TopK", cosines, [min(scorer.k, len(fitted["unit"]))], outputs=2))
+    score = graph("Neg", graph.reduce("Mean", nearest))
+    if "unknown" not in fitted:
+        return score
+    to_unknown = graph("MatMul", unit, unit_length(fitted["unknown"]).astype(np.float32).T)
+    lead = graph("Sub", graph.reduce("Max", graph.double(to_unknown)), graph.reduce("Max", nearest))
+    return graph("Add", score, graph("Mul", graph("Max", lead, 0.0), scorer.unknown_weight))
 
 
 def _mahalanobis(graph: _Appender, scorer: Mahalanobis, fitted: Columns, prefix: str = "") -> str:

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from oodsweep.core.data.examples import Examples
-from oodsweep.core.detectors.base import Variant
-from oodsweep.core.jobs.measurements import ModelState, Pass, Scoring
+from oodsweep.core.detectors.base import Scorer, Variant
+from oodsweep.core.jobs.measurements import LeftOut, ModelState, Pass, Scoring
 from oodsweep.core.jobs.trials import Snapshots, Trial
 from oodsweep.core.methods import Method, method_of
 from oodsweep.core.methods.base import Extra
 from oodsweep.core.models.config import ModelConfig
 from oodsweep.core.storage.manifest import (
     AS_UNKNOWN,
+    UNKNOWN_TRAIN,
     CellRecord,
     OutputRecord,
     ScorerRecord,
@@ -192,12 +193,14 @@ class Cell:
                         found.add_pass(wanted, split, s)
         return found
 
-    def _left_out(self, split: str) -> Literal["rows", "classes"] | None:
-        """What a scorer is fitted without for a split. A model that learns has fold cells for
-        it."""
-        if not self.record.cross_fitted or (self.method and self.method.learns):
-            return None
+    def _left_out(self, split: str, scorer: Scorer) -> LeftOut | None:
+        """What a scorer is fitted without when it scores a split."""
         part = split.removeprefix(f"{self.record.id}/")
+        if part == "unknown" and scorer.learns_unknown:
+            return "unknown"
+        has_fold_cells = self.method and self.method.learns
+        if not (self.record.cross_fitted and scorer.reference) or has_fold_cells:
+            return None
         return "rows" if part == "dev" else "classes" if part == AS_UNKNOWN else None
 
     def _add_variant(
@@ -209,7 +212,7 @@ class Cell:
         s: int | None,
     ) -> None:
         """Add one setting of a detector, and any of its scorers that `found` lacks."""
-        terms = []
+        terms, unknown_train = [], f"{self.record.id}/{UNKNOWN_TRAIN}"
         for scorer, weight in variant.terms:
             name = scorer.key if s is None else f"{scorer.key}-s{s}"
             terms.append(TermRecord(scorer=name, weight=weight))
@@ -217,17 +220,19 @@ class Cell:
                 continue
             found.scorers[name] = {}
             reference = scorer.reference and getattr(self, scorer.reference).digest
+            unknown = self.data[unknown_train].digest if scorer.learns_unknown else None
             found.definitions[name] = ScorerRecord(
                 kind=type(scorer).__name__,
                 settings=scorer.stored(),
                 weights=network.weights if network else None,
                 reference=reference,
+                unknown=unknown,
             )
             for split, examples in self.data.items():
-                if split == f"{self.record.id}/train":
+                if split in (f"{self.record.id}/train", unknown_train):
                     continue
-                left_out = self._left_out(split) if reference else None
-                scores = Scoring(network, scorer, examples.digest, reference, left_out)
+                left_out = self._left_out(split, scorer)
+                scores = Scoring(network, scorer, examples.digest, reference, left_out, unknown)
                 found.scores.append(scores)
                 found.scorers[name][split] = scores.file
                 found.passes |= {source.file: source for source in scores.passes}

@@ -43,6 +43,8 @@ class Datasets:
     """By ID set, the columns that its training data was read from."""
     carved_tests: set[str] = field(default_factory=set)
     """The ID sets whose test split was carved from train."""
+    unknown_train: dict[str, Examples] = field(default_factory=dict)
+    """By ID set, the rows of no class that a detector may learn from."""
     by_position: list[str] = field(default_factory=list)
     """The ID sets that keep the splits of a stored run: see `Manifest.by_position`."""
     notes: list[str] = field(default_factory=list)
@@ -133,6 +135,8 @@ def _load(study: Study, by_position: list[str]) -> Datasets:
             datasets.ids[id_name], datasets.spellings[id_name] = name, found.spellings
             datasets.carved_tests |= {id_name} if found.carves_test else set()
             datasets.columns |= {id_name: found.columns} if found.columns else {}
+            if found.unknown_train:
+                datasets.unknown_train[id_name] = Examples(found.unknown_train.joined())
         splits = found.splits if name in (*ids, *ood) else {}
         is_tested = name in ood and name != study.ood_dev
         if "oracle" in study.select and is_tested and "dev" not in splits and study.data[name].dev:

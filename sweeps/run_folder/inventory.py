@@ -64,6 +64,7 @@ def result_files(manifest: Manifest) -> set[str]:
         files |= {*cell.files, *(output.file for output in cell.outputs)}
         files |= {file for by_split in cell.scorers.values() for file in by_split.values()}
         files |= set(filter(None, [cell.weights, *(d.weights for d in cell.definitions.values())]))
+        files |= {examples_file(d.unknown) for d in cell.definitions.values() if d.unknown}
     return files
 
 

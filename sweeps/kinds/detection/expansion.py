@@ -4,8 +4,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from oodsweep.core.detectors.text import for_scripts_in
+from oodsweep.core.errors import InputError
 from oodsweep.core.methods.base import Context, Method
-from oodsweep.core.storage.manifest import CellRecord, Role, SplitRecord
+from oodsweep.core.storage.manifest import UNKNOWN_TRAIN, CellRecord, Role, SplitRecord
 from oodsweep.sweeps.config.resources import Resources
 from oodsweep.sweeps.config.trainings import Training, trainings_of
 from oodsweep.sweeps.kinds.detection import JUDGE, Detection
@@ -69,7 +70,24 @@ class DetectionExpansion(Expansion):
 
     def finish(self, cell: Cell, training: Training, method: Method, context: Context) -> Cell:
         cell = replace(cell, extras=[] if cell.record.role else method.extras(context))
-        return with_ranges(cell, self.study, training, self.datasets)
+        return with_ranges(self._with_unknown(cell), self.study, training, self.datasets)
+
+    def _with_unknown(self, cell: Cell) -> Cell:
+        """Give the cell the rows of no class, if one of its detectors learns from them."""
+        learners = [
+            name
+            for name, variant in cell.variants
+            if any(scorer.learns_unknown for scorer, _ in variant.terms)
+        ]
+        if not learners:
+            return cell
+        if self.id not in self.datasets.unknown_train:
+            raise InputError(
+                f"The detector '{learners[0]}' learns from rows of no class, and the training data "
+                f"of '{self.id}' has none. Name their label in its `unknown`."
+            )
+        rows = self.datasets.unknown_train[self.id]
+        return replace(cell, data=cell.data | {f"{self.id}/{UNKNOWN_TRAIN}": rows})
 
     def _text_cell(self, sample: Sample) -> Cell:
         """The cell of the detectors that read the text alone, which every detection study has."""
@@ -88,4 +106,5 @@ class DetectionExpansion(Expansion):
             shots=sample.shots,
             **sample.drawn,
         )
-        return Cell(record, sample.data, resources=Resources(gpu=0), variants=variants)
+        cell = Cell(record, sample.data, resources=Resources(gpu=0), variants=variants)
+        return self._with_unknown(cell)

@@ -16,7 +16,7 @@ from oodsweep.core.calibration.calibrated import mean_and_scale
 from oodsweep.core.methods.diffusion.settings import FIRST_VALUES, schedule, spread
 from oodsweep.core.metrics.detection import auroc
 from oodsweep.core.schema import key_of
-from oodsweep.core.storage.manifest import VariantRecord
+from oodsweep.core.storage.manifest import UNKNOWN_TRAIN, VariantRecord
 from oodsweep.core.storage.store import Store
 from oodsweep.sweeps.config.space import Params, Search
 from oodsweep.sweeps.config.trainings import trainings_of
@@ -50,7 +50,7 @@ class RangeSearch:
 
     def on_dev(self, cell: RangedCell) -> RangedCell:
         """The cell with the values so far, and without its test sets."""
-        kept = (f"{self._id}/train", f"{self._id}/dev", self._chooser)
+        kept = [f"{self._id}/{part}" for part in ("train", "dev", UNKNOWN_TRAIN)] + [self._chooser]
         data = {split: rows for split, rows in cell.data.items() if split in kept}
         return replace(self.with_lists(cell), data=data, extras=[])
 

@@ -48,19 +48,44 @@ def test_no_fit_has_the_text_or_the_class_that_it_scores():
         assert {*scored.take(rows).label} == {"c0", "c1", "c2"} - {*reference.take(others).label}
 
 
-@pytest.mark.parametrize("scorer", [Neighbour(), Mahalanobis(pseudo_inverse=True)], ids=type)
-def test_the_stated_acceptance_holds_in_simulation(scorer):
-    random, rows, accepted = np.random.default_rng(0), numbered(100, 4), []
-    fits, means = list(fits_by_row(rows, rows, FOLDS)), random.normal(0, 2, (4, 6))
+def simulated_acceptance(scorer, classes, *, balanced):
+    """The percentage of new texts accepted, for each of many training sets of 100 rows."""
+    random, accepted = np.random.default_rng(0), []
+    rows, means = numbered(100, classes), random.normal(0, 2, (classes, 6))
+    fits = list(fits_by_row(rows, rows, FOLDS))
     for _ in range(150):
-        features = means[random.integers(4, size=500)] + random.normal(size=(500, 6))
+        labels = np.arange(500) % classes if balanced else random.integers(classes, size=500)
+        features = means[labels] + random.normal(size=(500, 6))
         known, new = {"features": features[:100]}, {"features": features[100:]}
-        scores = [scorer.score(scorer.fit(take(known, b)), take(known, a)) for a, b in fits]
+        unknown = scorer.fit_unknown({"features": random.normal(0, 2, (30, 6))})
+        unknown = unknown if scorer.learns_unknown else {}
+        scores = [
+            scorer.score(scorer.fit(take(known, others)) | unknown, take(known, scored))
+            for scored, others in fits
+        ]
         threshold = conformal_threshold(np.concatenate(scores), 90)
-        accepted.append(100 * np.mean(scorer.score(scorer.fit(known), new) <= threshold))
+        accepted.append(100 * np.mean(scorer.score(scorer.fit(known) | unknown, new) <= threshold))
+    return np.array(accepted)
+
+
+@pytest.mark.parametrize(
+    "scorer",
+    [Neighbour(), Neighbour(unknown_weight=2), Mahalanobis(pseudo_inverse=True)],
+    ids=["neighbours", "with unknown rows", "mahalanobis"],
+)
+def test_the_stated_acceptance_holds_in_simulation(scorer):
+    accepted = simulated_acceptance(scorer, 4, balanced=False)
     stated = Guarantee(100, 90, "rows", cross_fitted=True)
-    assert stated.mean - 0.5 <= np.mean(accepted) <= stated.mean + 2
-    assert np.mean(np.array(accepted) >= stated.low) >= 0.92
+    assert stated.mean - 0.5 <= accepted.mean() <= stated.mean + 2
+    assert np.mean(accepted >= stated.low) >= 0.92
+
+
+def test_with_five_rows_a_class_the_threshold_errs_towards_accepting():
+    """A left-out row has four neighbours of its class, where a new text has five."""
+    accepted = simulated_acceptance(Neighbour(), 20, balanced=True)
+    stated = Guarantee(100, 90, "rows", cross_fitted=True)
+    assert accepted.mean() >= stated.mean
+    assert np.mean(accepted >= stated.low) >= 0.95
 
 
 def test_names_that_are_words_become_examples_and_codes_do_not():

@@ -91,6 +91,7 @@ def test_what_has_no_onnx_form_is_refused(detection, tmp_path):
     "scorer",
     [
         neighbours.Neighbour(),
+        neighbours.Neighbour(unknown_weight=2),
         mahalanobis.Mahalanobis(normalise=True),
         mahalanobis.RelativeMahalanobis(),
         confidence.MaxSoftmax(),
@@ -104,7 +105,10 @@ def test_each_scorer_has_the_same_scores_as_a_graph(scorer):
     random = np.random.default_rng(0)
     reference = {"features": random.normal(size=(30, 4)), "label": np.arange(30) % 3}
     rows = {name: random.normal(size=(5, 4)).astype(np.float32) for name in ("features", "logits")}
-    fitted, helper = scorer.prepared(scorer.fit(reference)), onnx.helper
+    unknown = (
+        scorer.fit_unknown({"features": rows["features"][:2]}) if scorer.learns_unknown else {}
+    )
+    fitted, helper = scorer.prepared(scorer.fit(reference) | unknown), onnx.helper
     inputs = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [5, 4]) for name in rows]
     graph = helper.make_graph([], "scorer", inputs, [])
     name = onnx_graph._SCORES[type(scorer)](onnx_graph._Appender(graph), scorer, fitted)

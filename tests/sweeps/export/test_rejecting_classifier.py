@@ -112,6 +112,7 @@ def test_the_card_says_which_figures_are_of_held_out_runs(made, model):
     assert model.scores["auroc"].iloc[-1] == pytest.approx(table["auroc"].mean())
     # The 286th of 300 scores: 286 / 301.
     assert "like the 300 of films" in model.guarantee
+    assert "It would catch" in model.catch
     assert "about 95% or more" in (model.folder / "README.md").read_text()
 
 
@@ -161,6 +162,9 @@ def test_the_card_says_what_the_export_itself_catches(frozen, tmp_path):
     cosines = np.where(labels[:, None] == labels, -1, unit @ unit.T)
     caught = -np.sort(cosines)[:, -5:].mean(1) > predictor.threshold
     assert card["flagged"]["films/as_unknown"] == pytest.approx(100 * caught.mean(), abs=1)
+    assert f"about {card['flagged']['films/as_unknown']:.0f}% " in done.catch
+    assert f"{unknown['ood'].sum()} of 20 " in done.catch
+    assert done.catch in (tmp_path / "README.md").read_text()
 
 
 def test_the_report_finds_a_mislabelled_row(frozen):
@@ -299,8 +303,8 @@ def test_init_writes_paths_from_the_study_and_fits_the_study_to_the_texts(
     )
     assert short["data"]["intents"]["train"] == "../a: #1.jsonl"
     assert (len(short["detectors"]), short["seeds"]) == (1, [0, 1, 2])
-    # 900 rows are within 200,000 tokens of the multilingual encoder, at twice MiniLM's cost, at 96.
-    assert (lean["models"], lean["train"]) == ([intents.MULTILINGUAL.name], {"max_length": 96})
+    # 900 rows are within 160,000 tokens of the multilingual encoder, at twice MiniLM's cost, at 64.
+    assert (lean["models"], lean["train"]) == ([intents.MULTILINGUAL.name], {"max_length": 64})
     write_rows(tmp_path / "two.jsonl", [row for row in long if row["label"] != "c"])
     write_rows(tmp_path / "third.jsonl", [row for row in long if row["label"] == "c"])
     assert command("init", "intents", "--train", "two.jsonl", "--train", "third.jsonl")[0] == 0
@@ -327,3 +331,15 @@ def test_init_compares_what_there_is_time_for(tmp_path, command, rows, encoders,
     assert [model.name for model in study.models] == expected
     assert ("prototype_knn" in [entry.name for entry in study.detectors]) == tunes
     assert study.data["intents"].unknown_labels == ("none",)
+    assert all(entry.options["unknown_weight"] for entry in study.detectors)
+
+
+def test_init_does_not_fine_tune_a_given_encoder_that_is_too_large_for_the_time(tmp_path, command):
+    made = [{"text": f"where is order number {n}", "label": "abc"[n % 3]} for n in range(3000)]
+    file = write_rows(tmp_path / "rows.jsonl", made)
+    for width, tunes in [(384, True), (1536, False)]:
+        model, to = tmp_path / str(width), tmp_path / f"{width}.yaml"
+        sizes = {"hidden_size": width, "intermediate_size": 4 * width, "num_hidden_layers": 6}
+        transformers.BertConfig(**sizes).save_pretrained(model)
+        assert command("init", "intents", "--train", file, "--model", model, "--to", to)[0] == 0
+        assert ("prototype_knn" in [entry.name for entry in load_study(to).detectors]) == tunes
