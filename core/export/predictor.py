@@ -41,12 +41,10 @@ class Predictor:
 
     Results have `row` (from 1), `text`, `pair` if there is one, and then:
 
-    | Kind | Columns |
-    |---|---|
-    | classifier | `prediction`, `probability`, `label` |
-    | qa | `prediction`, `score` |
-    | detector | `label` and `probability` if it names a class; `score`, `ood`; `tokens` if it has
-    a diffusion loss |
+    - for a classifier, `prediction`, `probability` and `label`;
+    - for question answering, `prediction` and `score`;
+    - for a detector, `score` and `ood`, with `label` and `probability` if it names a class, and
+      `tokens` if it has a diffusion loss.
 
     A row without text has missing values there. A frame's `attrs["truncated"]` is the number of
     its texts that were too long to be read whole.

@@ -53,8 +53,9 @@ class Method(Options):
     Its pydantic fields are its options, which a study can set, list or search. Planning reads the
     class attributes and calls the hooks. None of that needs torch.
 
-    Three attributes say how much of a training it has. `zero_shot` has none of them, `in_context`
-    only `learns`, `linear_probe` also `trains`, and `finetune` all three.
+    `learns`, `trains` and `descends` say how much training it does. All three are true for
+    `finetune`, the first two for `linear_probe`, the first for `in_context`, and none for
+    `zero_shot`.
 
     Attributes:
         name: What studies call it.

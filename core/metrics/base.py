@@ -138,20 +138,23 @@ def register_metric(name: str, **declared: Any) -> Callable[[Compute], Compute]:
 
     Args:
         name: What studies and tables call the metric.
-        **declared: Any of these.
-            title: Its name in a sentence. By default `name`, with spaces for underscores.
-            task: The task that it scores, or a tuple of several. By default `classification`.
-            higher_is_better: False for an error or a loss. By default True.
-            range: Its lowest and highest value. Either may be infinite. By default (0, 100).
-            chance: A function from examples to the score that guessing gets on them. By default
-                this is the score of the task's constant guess, such as the commonest class.
-            needs_groups: Whether it reads `Predictions.groups`.
-            needs_logits: Whether it reads `Predictions.logits`.
-            is_mean: Whether it is a mean over rows, which makes its interval quicker to compute.
-            is_share: Whether it is a percentage of right answers, and so has a binomial interval.
-            lowest_over: If it is the lowest accuracy over parts of the rows, a function from
-                examples to each one's part. Its intervals then allow for taking a minimum.
-            is_primary: Whether tables put it among the task's main metrics.
+        **declared: Any of these:
+
+            - `title`: Its name in a sentence. By default `name`, with spaces for underscores.
+            - `task`: The task that it scores, or a tuple of several. By default `classification`.
+            - `higher_is_better`: False for an error or a loss. By default True.
+            - `range`: Its lowest and highest value. Either may be infinite. By default (0, 100).
+            - `chance`: A function from examples to the score that guessing gets on them. By default
+              this is the score of the task's constant guess, such as the commonest class.
+            - `needs_groups`: Whether it reads `Predictions.groups`.
+            - `needs_logits`: Whether it reads `Predictions.logits`.
+            - `is_mean`: Whether it is a mean over rows, which makes its interval quicker to
+              compute.
+            - `is_share`: Whether it is a percentage of right answers, and so has a binomial
+              interval.
+            - `lowest_over`: If it is the lowest accuracy over parts of the rows, a function from
+              examples to each one's part. Its intervals then allow for taking a minimum.
+            - `is_primary`: Whether tables put it among the task's main metrics.
     """
 
     def register(compute: Compute) -> Compute:

@@ -80,8 +80,9 @@ class ModelConfig(Schema):
 
 
 class OutputSpec(Schema):
-    """A forward pass that gives per-example outputs; `OutputRecord` lists their columns.
+    """Names one of a network's forward passes, as in `OutputSpec(name="prediction")`.
 
+    The network's method `output_<name>` computes the pass, and `Method.gives` lists its columns.
     Any further keyword is an option of that pass, such as diffusion's `t`.
     """
 

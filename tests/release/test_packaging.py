@@ -34,7 +34,8 @@ RELEASED = {
 
 def test_the_install_commands_name_what_the_extras_hold():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = {k: v for k, v in declared["optional-dependencies"].items() if k != "dev"}
+    extras = declared["optional-dependencies"]
+    del extras["dev"], extras["docs"]  # No message tells a user to install these.
     assert extras == {name: [requirement] for name, requirement in EXTRAS.items()}
 
 
