@@ -66,6 +66,7 @@ nav:
       - docs/report.md
       - docs/statistics.md
       - docs/detection-report.md
+      - docs/paper.md
       - docs/mlflow.md
   - Deploying:
       - docs/export.md

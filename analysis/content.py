@@ -1,5 +1,6 @@
 """What an analysis contributes to the report. All strings are plain text, escaped on writing."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,8 @@ import pandas as pd
 
 if TYPE_CHECKING:  # Every command imports this module, and matplotlib takes most of a second.
     from matplotlib.figure import Figure
+
+    from oodsweep.analysis.paper_table import PaperTable
 
 
 @dataclass(frozen=True)
@@ -19,8 +22,10 @@ class Table:
     caption: str
     shown: bool = True
     """Whether the page shows it at once, or folded."""
-    latex: bool = False
-    """Whether to write `tables/<name>.tex` too."""
+    leading: tuple[str, ...] = ()
+    """Columns that the page shows first, so that a phone's screen has the scores."""
+    csv_only: tuple[str, ...] = ()
+    """Columns that the page leaves out, as they repeat another."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Section:
 
     title: str
     text: str = ""
-    items: list[Table | Plot] = field(default_factory=list)
+    items: "Sequence[Table | Plot | PaperTable]" = ()
 
 
 @dataclass(frozen=True)
@@ -65,9 +70,25 @@ class Content:
     warnings: list[str] = field(default_factory=list)
     """One for each kind of doubt, naming all the places where it applies."""
     decimals: int = 2
-    """How many decimals the page and the LaTeX tables show."""
+    """How many decimals the page's tables show."""
     headline: pd.DataFrame = field(default_factory=pd.DataFrame)
     """A small table of the best models, ready to print, for the terminal's closing summary."""
+
+
+def frames_of(sections: Iterable[Section]) -> dict[str, pd.DataFrame]:
+    """Return the frames of the sections' tables, by name."""
+    items = (item for section in sections for item in section.items)
+    return {item.name: item.frame for item in items if isinstance(item, Table)}
+
+
+def latex_section(tables: "Sequence[PaperTable]") -> Section:
+    """Wrap the LaTeX tables that have anything to show."""
+    text = (
+        "LaTeX files to `\\input`, which need the package `booktabs`. `oodsweep report` sets their "
+        "width, font size and order of rows, and those of the figures."
+    )
+    filled = [table for table in tables if any(cell for *_, cell in table.entries)]
+    return Section("Tables for a paper", text, filled)
 
 
 def repeats_section(frame: pd.DataFrame) -> Section:

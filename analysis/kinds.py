@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any, Protocol, cast
 
 from oodsweep.analysis.content import Content
+from oodsweep.analysis.layout import Layout
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.scale import Scale
 
@@ -18,7 +19,7 @@ class Kind(Protocol):
     TRIAL_OPTIONS: tuple[str, ...]
     """The options of a method that the tables of trials always have a column for."""
 
-    def content(self, run: Run) -> Content:
+    def content(self, run: Run, layout: Layout) -> Content:
         """Compute the kind's findings, tables and figures. `write_report` calls it."""
 
     def dev_scale(self, run: Run) -> Scale:

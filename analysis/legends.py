@@ -1,22 +1,20 @@
 """One legend below a figure's panels, which fits whatever the number and length of the names."""
 
-import math
 import re
-import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from matplotlib.figure import Figure
-from rich.cells import cell_len
+import numpy as np
 
-from oodsweep.analysis.fonts import spelled
+from oodsweep.analysis.fitting import LINE_HEIGHT, text_width, wrapped
+from oodsweep.analysis.style import PaperFigure
 
-# The width of a character and of a handle, and the height of a line, in inches.
-_CHARACTER, _HANDLE, _LINE = 0.066, 0.5, 0.18
+_HANDLE, _PAD, _GAP, _SPACING = 1.6, 0.5, 1.0, 0.3
+"""A handle, the space after it, and that between columns and between rows, in font sizes."""
 _UNLABELLED = re.compile(r"|_(child|container)\d+|_nolegend_")
 
 
-def legend_below(figure: Figure, handles: Mapping[str, Any] | None = None) -> None:
+def legend_below(figure: PaperFigure, handles: Mapping[str, Any] | None = None) -> None:
     """Add the legend, and make the figure taller by as much, so that its panels do not shrink.
 
     Args:
@@ -30,21 +28,24 @@ def legend_below(figure: Figure, handles: Mapping[str, Any] | None = None) -> No
             drawn += [*axes.lines, *axes.patches, *axes.collections, *axes.containers]
         labelled = {str(artist.get_label() or ""): artist for artist in drawn}
         handles = {name: x for name, x in labelled.items() if not _UNLABELLED.fullmatch(name)}
-    width = figure.get_figwidth()
-    room = int((width - _HANDLE) / _CHARACTER) - 6
-    labels = [
-        textwrap.wrap(name, max(1, room * len(name) // max(1, _width(name)))) or [""]
-        for name in handles
-    ]
-    widest = max((_width(line) for label in labels for line in label), default=0)
-    columns = max(1, min(len(labels), int(width / (widest * _CHARACTER + _HANDLE))))
-    lines = math.ceil(sum(map(len, labels)) / columns)
-    figure.set_figheight(figure.get_figheight() + _LINE * lines + 0.1)
-    texts = ["\n".join(label) for label in labels]
-    look: dict[str, Any] = {"frameon": False, "fontsize": 8, "columnspacing": 1.2}
-    figure.legend(list(handles.values()), texts, loc="outside lower center", ncols=columns, **look)
-
-
-def _width(text: str) -> int:
-    """Measure a name in characters, of which a Chinese one counts twice."""
-    return cell_len(spelled(text))
+    size = figure.font_size
+    em = size / 72
+    width, beside = figure.get_figwidth() - em, (_HANDLE + _PAD + _GAP) * em
+    labels = [wrapped(name, width - beside, size, most=None) for name in handles]
+    widest = max((text_width(label, size) for label in labels), default=0)
+    columns = max(1, min(len(labels), int(width / (widest + beside))))
+    heights = [(label.count("\n") + 1) * LINE_HEIGHT + _SPACING for label in labels]
+    tallest = max(column.sum() for column in np.array_split(heights, columns))
+    figure.set_figheight(figure.get_figheight() + (tallest + 1) * em)
+    figure.legend(
+        list(handles.values()),
+        labels,
+        loc="outside lower center",
+        ncols=columns,
+        frameon=False,
+        fontsize=size,
+        handlelength=_HANDLE,
+        handletextpad=_PAD,
+        columnspacing=_GAP,
+        labelspacing=_SPACING,
+    )

@@ -7,6 +7,7 @@ from oodsweep.analysis.content import Content, Summary, Table
 from oodsweep.analysis.fonts import spelled
 from oodsweep.analysis.hardware import mixture_warnings
 from oodsweep.analysis.kinds import kind_of
+from oodsweep.analysis.layout import DEFAULT_LAYOUT, Layout
 from oodsweep.analysis.prose import listed
 from oodsweep.analysis.render.files import render, write_files
 from oodsweep.analysis.render.index import REPORT_FILE, REPORT_INDEX
@@ -17,17 +18,21 @@ from oodsweep.core.storage.manifest import Manifest
 from oodsweep.core.storage.store import write_atomically
 
 
-def write_report(folder: str | Path) -> Content:
+def write_report(folder: str | Path, layout: Layout = DEFAULT_LAYOUT) -> Content:
     """Write `tables/`, `figures/` and `report.html` for whatever has finished so far.
 
     The driver calls it at the end of a run, and so does `oodsweep report`.
+
+    Args:
+        folder: The run folder.
+        layout: The width, font size and order of the figures and the LaTeX tables.
 
     Returns:
         What was written, from which the terminal takes its closing table and warnings.
     """
     run = Run(folder)
     manifest = run.manifest
-    study, search = kind_of(run).content(run), search_content(run)
+    study, search = kind_of(run).content(run, layout), search_content(run, layout)
     warnings = [*manifest.warnings, *study.warnings, *search.warnings]
     warnings += [*mixture_warnings(manifest.cells), *_without_font(manifest)]
     content = Content(
@@ -40,7 +45,7 @@ def write_report(folder: str | Path) -> Content:
     for item in (item for section in content.sections for item in section.items):
         if isinstance(item, Table):
             item.frame.attrs["decimals"] = study.decimals
-    rendered = render(content.sections)
+    rendered = render(content.sections, layout)
     content.warnings += write_files(run.folder, rendered, REPORT_INDEX)
     write_atomically(run.folder / REPORT_FILE, render_page(manifest, content, rendered))
     return content

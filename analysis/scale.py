@@ -21,6 +21,15 @@ _MARGIN = 0.001
 """The ends of the range lie at infinity on logit and probit axes, so they are moved in by this."""
 
 
+def twelve_digits(value: float) -> float:
+    """Keep the twelve digits that CSV files have, before a value is rounded for people.
+
+    Sums in different orders give 69.25 and 69.25000000000001, which must not be shown as 69.2 in
+    one place and 69.3 in another.
+    """
+    return float(f"{value:.12g}")
+
+
 @dataclass(frozen=True)
 class Scale:
     """The scale of one metric. The default is that of accuracy.
@@ -104,10 +113,11 @@ class Scale:
 
     def show(self, score: float) -> str:
         """Write a score to about a tenth of a point, such as `81.3` or `0.427`."""
-        return f"{score:z.{self.decimals}f}"
+        return f"{twelve_digits(score):z.{self.decimals}f}"
 
     def show_difference(self, difference: float) -> str:
         """Write a difference with its sign, and with one more digit if it is below a point."""
+        difference = twelve_digits(difference)
         return f"{difference:+z.{self.decimals + (abs(difference) < self.point)}f}"
 
     def if_percent(self, unit: str) -> str:

@@ -276,20 +276,32 @@ def status(folder: str | Path) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def report(folder: str | Path) -> Results:
+def report(
+    folder: str | Path,
+    *,
+    width: float | None = None,
+    font_size: float = 9,
+    order: Sequence[str] = (),
+) -> Results:
     """Write a run's tables, figures and report again, from its stored outputs. Nothing is trained.
 
     Args:
         folder: A run folder. If its run is unfinished, the report is of the finished cells.
+        width: The width of every figure, and the most that a LaTeX table takes, in inches. By
+            default each figure has its own, and tables fit the line of LaTeX's `article` class.
+        font_size: The size of the text in figures and LaTeX tables, in points.
+        order: The series or detectors that come first in legends and in LaTeX tables.
 
     Returns:
         The report's tables and findings.
     """
+    from oodsweep.analysis.layout import Layout
     from oodsweep.analysis.report import write_report
     from oodsweep.sweeps.run_folder.backup import record_copy
 
+    layout = Layout(width, font_size, (order,) if isinstance(order, str) else tuple(order))
     record_copy(Path(folder))
-    return _results(Path(folder), write_report(folder))
+    return _results(Path(folder), write_report(folder, layout))
 
 
 def join(folders: Sequence[str | Path], out: str | Path) -> Results:

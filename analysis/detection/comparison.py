@@ -1,5 +1,6 @@
 """Sets the detectors side by side (Wang et al. 2023, Tables 6 and 8), with their uncertainty."""
 
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -12,7 +13,7 @@ from oodsweep.analysis.detection.panels import set_styles
 from oodsweep.analysis.detection.results import DETECTOR, DetectionResults
 from oodsweep.analysis.detection.uncertainty import CLOSE, MEAN, RESAMPLES, Uncertainty
 from oodsweep.analysis.legends import legend_below
-from oodsweep.analysis.style import new_figure
+from oodsweep.analysis.style import make_room_for_rows, name_rows, new_figure
 
 
 def comparison_section(results: DetectionResults, uncertainty: Uncertainty) -> Section:
@@ -24,7 +25,6 @@ def comparison_section(results: DetectionResults, uncertainty: Uncertainty) -> S
             _wide(results, ["auroc", "far95"], mean=True),
             "AUROC / FAR95 of the selected settings: the mean over seeds, ± the standard "
             "deviation where there are several.",
-            latex=True,
         ),
         *(_dot_plot(results, id_set, intervals) for id_set in results.ranking["id"].unique()),
         tidy_table(
@@ -66,7 +66,9 @@ def _differences(uncertainty: Uncertainty) -> list[Table]:
         f"0 and lies within {CLOSE:g} points of it."
     )
     frame = uncertainty.differences
-    return [tidy_table("detector_differences", frame, caption)] if len(frame) else []
+    table = tidy_table("detector_differences", frame, caption)
+    first = ("id", "size", "detector", "other_detector", "difference", "low", "high", "verdict")
+    return [replace(table, leading=first)] if len(frame) else []
 
 
 def _wide(results: DetectionResults, metrics: list[str], mean: bool) -> pd.DataFrame:
@@ -107,10 +109,10 @@ def _matched(results: DetectionResults) -> pd.DataFrame:
 
 def _dot_plot(results: DetectionResults, id_set: str, intervals: pd.DataFrame) -> Plot:
     """Draw each detector's AUROC on each OOD set, and their mean with its interval."""
-    detectors = results.largest[results.largest["id"] == id_set]
+    detectors = results.in_order(id_set)
     places = detectors[DETECTOR].assign(place=range(len(detectors)))
     styles = set_styles(results)
-    figure = new_figure(6.0, 1.0 + 0.32 * len(detectors))
+    figure = new_figure(4.8, 1.0 + 0.32 * len(detectors), results.layout)
     axes = figure.add_subplot()
     for ood, rows in intervals.merge(places).groupby("ood", sort=False):
         if ood == MEAN:
@@ -121,7 +123,8 @@ def _dot_plot(results: DetectionResults, id_set: str, intervals: pd.DataFrame) -
             style = {"linestyle": "", "markersize": 4.5, "alpha": 0.85, **styles[ood]}
             axes.plot(rows["auroc"], rows["place"] - 0.15, label=ood, **style)
     labels = map(results.label, detectors["model"], detectors["detector"])
-    axes.set_yticks(range(len(detectors)), list(labels))
+    lines = name_rows(axes, list(labels), 0.4 * figure.get_figwidth())
+    make_room_for_rows(figure, (lines + 0.3) * len(detectors))
     axes.set_yticks(np.arange(len(detectors)) + 0.5, minor=True)
     axes.tick_params(axis="y", which="both", length=0)
     axes.set(xlabel="AUROC (%)", ylim=(len(detectors) - 0.5, -0.5))

@@ -24,6 +24,7 @@ def distributions_section(results: DetectionResults) -> Section:
         firsts = [results.seeds_of(row)[0] for row in ranking.to_dict("records")]
         shown = [each for each in firsts if each.detector not in BASELINES][:LEADERS]
         shown += [each for each in firsts if each.detector in BASELINES]
+        shown.sort(key=lambda each: results.place(each.model, each.detector))
         items += [_roc_curves(results, id_set, shown), _histograms(results, id_set, shown)]
     text = (
         f"The baselines, and up to {LEADERS} detectors with the highest test AUROC, at the "
@@ -36,7 +37,7 @@ def _roc_curves(results: DetectionResults, id_set: str, shown: list[Calibrated])
     sets = list(results.ood_sets(id_set).items())
     labels = [results.label(each.model, each.detector) for each in shown]
     styles = panels.detector_styles(results)
-    figure, all_axes = panel_grid(min(len(sets), panels.MAX_PANELS))
+    figure, all_axes = panel_grid(min(len(sets), panels.MAX_PANELS), results.layout)
     for axes, (ood, split) in zip(all_axes, sets, strict=False):
         axes.plot([0, 100], [0, 100], color="#cccccc", linewidth=0.8)
         for number, (each, label) in enumerate(zip(shown, labels, strict=True)):
@@ -52,7 +53,7 @@ def _roc_curves(results: DetectionResults, id_set: str, shown: list[Calibrated])
             look |= {"linestyle": ":" if each.detector in BASELINES else "-", **styles[label]}
             axes.plot(100 * false_alarms, 100 * hits, label=label, **look)
         axes.set(xlabel="ID rejected (%)", ylabel="OOD rejected (%)")
-        panels.title(axes, f"{id_set} against {ood}")
+        axes.set_title(f"{id_set} against {ood}")
     legend_below(figure)
     note = f" The first {len(all_axes)} OOD sets are drawn." * (len(sets) > len(all_axes))
     return Plot(f"roc_{id_set}", figure, f"ROC curves with {id_set} as ID.{note}")
@@ -60,7 +61,7 @@ def _roc_curves(results: DetectionResults, id_set: str, shown: list[Calibrated])
 
 def _histograms(results: DetectionResults, id_set: str, shown: list[Calibrated]) -> Plot:
     styles = panels.set_styles(results)
-    figure, all_axes = panel_grid(len(shown), height=2.3)
+    figure, all_axes = panel_grid(len(shown), results.layout, height=2.3)
     for axes, each in zip(all_axes, shown, strict=True):
         scores = {
             name: each.scores(results.scorers, split)
@@ -77,7 +78,7 @@ def _histograms(results: DetectionResults, id_set: str, shown: list[Calibrated])
         axes.axvline(each.threshold, color="black", linestyle="--", linewidth=1, label="threshold")
         axes.set(xlabel="Score", ylabel="Texts (%)", ylim=(0, 1.15 * tallest))
         axes.locator_params(axis="x", nbins=4)  # Scores can have many digits.
-        panels.title(axes, results.label(each.model, each.detector))
+        axes.set_title(results.label(each.model, each.detector))
     legend_below(figure)
     caption = (
         f"Scores with {id_set} as ID. Text above the threshold is rejected. The outermost bins "

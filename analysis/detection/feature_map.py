@@ -35,13 +35,13 @@ def feature_map_section(results: DetectionResults) -> Section:
         maps = [(cell, *found) for cell, found in projected if found]
         if not maps:
             continue
-        figure, all_axes = panel_grid(min(len(maps), panels.MAX_PANELS), height=2.9)
+        figure, all_axes = panel_grid(min(len(maps), panels.MAX_PANELS), results.layout, height=2.9)
         for place, (cell, points, sets) in enumerate(maps):
             mixture = GaussianMixture(len(set(sets)), random_state=0, max_iter=500).fit(points)
             rows += _clusters(cell, sets, mixture.predict(points))
             if place < len(all_axes):
                 _draw(all_axes[place], points, sets, mixture, panels.set_styles(results))
-                panels.title(all_axes[place], f"{cell.model}, {cell.method}")
+                all_axes[place].set_title(f"{cell.model}, {cell.method}")
         legend_below(figure)
         caption = (
             f"Features with {id_set} as ID, on their first two principal components. Numbered "
@@ -118,5 +118,8 @@ def _draw(
         angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
         width, height = 4 * np.sqrt(variances)
         axes.add_patch(Ellipse(mean, width, height, angle=angle, fill=False, linewidth=0.7))
-        axes.text(mean[0], mean[1], str(cluster + 1), ha="center", va="center", weight="bold")
+        size = axes.xaxis.label.get_fontsize()
+        axes.text(
+            mean[0], mean[1], str(cluster + 1), ha="center", va="center", weight="bold", size=size
+        )
     axes.set(xticks=[], yticks=[], xlabel="Component 1", ylabel="Component 2")

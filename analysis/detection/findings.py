@@ -9,6 +9,7 @@ import pandas as pd
 from oodsweep.analysis.detection.results import DETECTOR, DetectionResults, describe
 from oodsweep.analysis.detection.uncertainty import CLOSE, LEADS, TIE, Uncertainty
 from oodsweep.analysis.prose import counted, listed
+from oodsweep.analysis.scale import PERCENT
 from oodsweep.core.calibration import BASELINES, ENSEMBLE, Calibrated
 from oodsweep.core.calibration.conformal import Guarantee
 from oodsweep.core.calibration.setting import AXES
@@ -19,7 +20,8 @@ def headline(results: DetectionResults) -> pd.DataFrame:
     ranking = results.ranking
     settings = [_setting_text(results, results.seeds_of(r)) for r in ranking.to_dict("records")]
     frame = ranking.assign(setting=pd.Series(settings, dtype="str"))
-    return frame[[*DETECTOR, "setting", "auroc", "far95"]].round(2)
+    scores = frame[["auroc", "far95"]].map(lambda value: float(PERCENT.show(value)))
+    return frame[[*DETECTOR, "setting"]].join(scores)
 
 
 def findings(results: DetectionResults, uncertainty: Uncertainty) -> Iterator[str]:
@@ -30,7 +32,8 @@ def findings(results: DetectionResults, uncertainty: Uncertainty) -> Iterator[st
         yield " ".join(
             [
                 f"With {id_set} as ID, the highest test AUROC, as a mean over {sets}, is that of "
-                f"{name_of(results, best)}: {best['auroc']:.1f}, with FAR95 {best['far95']:.1f}.",
+                f"{name_of(results, best)}: {PERCENT.show(best['auroc'])}, with FAR95 "
+                f"{PERCENT.show(best['far95'])}.",
                 *lead_of(results, uncertainty, id_set),
             ]
         )
@@ -59,8 +62,8 @@ def lead_of(results: DetectionResults, uncertainty: Uncertainty, id_set: str) ->
     if sentences:
         return sentences
     row = pairs.iloc[0]
-    gap = f"{row['difference']:.1f} points ({row['low']:.1f} to {row['high']:.1f})"
-    return [f"On test, {name} leads {row['other']} by {gap}."]
+    gap, low, high = map(PERCENT.show, row[["difference", "low", "high"]])
+    return [f"On test, {name} leads {row['other']} by {gap} points ({low} to {high})."]
 
 
 def selection_rule(results: DetectionResults) -> str:
@@ -95,7 +98,8 @@ def warnings(results: DetectionResults) -> Iterator[str]:
         )
     inverted = results.by_set[results.by_set["auroc"] < 50].sort_values("auroc", kind="stable")
     cases = [
-        f"{name_of(results, row)} on {_place(results, row['id'], row['ood'])} ({row['auroc']:.1f})"
+        f"{name_of(results, row)} on {_place(results, row['id'], row['ood'])} "
+        f"({PERCENT.show(row['auroc'])})"
         for row in inverted.to_dict("records")
     ]
     if cases:
@@ -135,7 +139,8 @@ def trivial_places(results: DetectionResults) -> dict[str, str]:
         for ood, rivals in rows.groupby("ood", sort=False):
             best = rivals.loc[rivals["auroc"].idxmax()]
             if best["auroc"] >= own[ood] - CLOSE:
-                scores = f"{best['detector']} {best['auroc']:.1f} against {own[ood]:.1f}"
+                theirs, ours = PERCENT.show(best["auroc"]), PERCENT.show(own[ood])
+                scores = f"{best['detector']} {theirs} against {ours}"
                 places[_place(results, winner["id"], ood)] = scores
     return places
 

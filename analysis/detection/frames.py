@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from oodsweep.analysis.content import Table
+from oodsweep.analysis.scale import PERCENT
 from oodsweep.analysis.tables import frame_of
 from oodsweep.core.calibration.setting import preference
 
@@ -89,7 +90,7 @@ def spread_text(mean: float, deviation: float) -> str:
     """Write `97.3 ± 0.4`, or `97.3` for one seed."""
     if math.isnan(mean):
         return ""
-    return f"{mean:.1f}" if math.isnan(deviation) else f"{mean:.1f} ± {deviation:.1f}"
+    return " ± ".join(PERCENT.show(value) for value in (mean, deviation) if not math.isnan(value))
 
 
 def tidy_table(name: str, frame: pd.DataFrame, caption: str) -> Table:

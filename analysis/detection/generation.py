@@ -13,6 +13,7 @@ from oodsweep.analysis.detection import panels
 from oodsweep.analysis.detection.frames import ID_TEST, at_defaults, over_seeds
 from oodsweep.analysis.detection.paper import CAVEAT, quoted
 from oodsweep.analysis.detection.results import DetectionResults, describe_cell
+from oodsweep.analysis.layout import Layout
 from oodsweep.analysis.legends import legend_below
 from oodsweep.analysis.style import panel_grid, series_styles
 from oodsweep.core.storage.columns import Columns
@@ -58,7 +59,7 @@ def generation_section(results: DetectionResults, losses: pd.DataFrame) -> Secti
     per_seed = pd.DataFrame(rows).astype({"s": "Int64"}).merge(own, on=keys, how="left")
     frame = over_seeds(per_seed, ["id", "model", "text", "s"], [*_MEASURES, "loss"])
     frame = frame.sort_values(["id", "model", "text", "s"], ignore_index=True)
-    plots = [_plot(id_set, part) for id_set, part in frame.groupby("id")]
+    plots = [_plot(id_set, part, results.layout) for id_set, part in frame.groupby("id")]
     caption = (
         "Perplexity under the judging model and Dist-n, beside those of real ID test text, with "
         "the ID test loss at the t nearest 700. Repetitive text has a low perplexity too."
@@ -90,10 +91,10 @@ def _measure(columns: Columns, prefix: str) -> dict[str, Any]:
     return {"perplexity": fluency, **diversity}
 
 
-def _plot(id_set: str, frame: pd.DataFrame) -> Plot:
+def _plot(id_set: str, frame: pd.DataFrame, layout: Layout) -> Plot:
     styles = series_styles(list(frame["model"]))
     generated = frame[frame["text"] == GENERATED]
-    figure, all_axes = panel_grid(len(_MEASURES), height=2.2)
+    figure, all_axes = panel_grid(len(_MEASURES), layout, height=2.2)
     for axes, measure in zip(all_axes, _MEASURES.items(), strict=True):
         panels.draw_lines(axes, generated, ("s", "Training steps s"), measure, styles, "model")
         for value in frame.loc[frame["text"] == REAL, measure[0]].dropna().unique():

@@ -69,7 +69,16 @@ def losses_section(results: DetectionResults, losses: pd.DataFrame) -> Section:
 
     def add(name: str, frame: pd.DataFrame, caption: str, x: tuple[str, str], *panels: str) -> None:
         if not frame.empty:
-            plot = line_plot(name, frame, caption, x=x, y=LOSS, styles=styles, panels=panels)
+            plot = line_plot(
+                name,
+                frame,
+                caption,
+                x=x,
+                y=LOSS,
+                styles=styles,
+                layout=results.layout,
+                panels=panels,
+            )
             items.extend([plot, tidy_table(name, frame, caption)])
 
     by_t = varying(at_defaults(means, "s"), "t")
@@ -118,4 +127,9 @@ def _by_length(results: DetectionResults) -> list[Table | Plot]:
         return [table]
     caption += f" Bins of fewer than {_FEWEST_TEXTS} texts are not drawn."
     x, styles = ("tokens", "Tokens"), set_styles(results)
-    return [line_plot(table.name, drawn, caption, x=x, y=LOSS, styles=styles, log=True), table]
+    return [
+        line_plot(
+            table.name, drawn, caption, x=x, y=LOSS, styles=styles, layout=results.layout, log=True
+        ),
+        table,
+    ]

@@ -144,10 +144,10 @@ class OpenSet:
 
     def _plot(self, id_set: str) -> Plot:
         """Draw what each detector catches and costs as its threshold moves."""
-        results, figure = self.results, new_figure(5.4, 3.9)
+        results, figure = self.results, new_figure(4.8, 4.1, self.results.layout)
         top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 2])
         styles = panels.detector_styles(results)
-        for row in results.largest[results.largest["id"] == id_set].to_dict("records"):
+        for row in results.in_order(id_set).to_dict("records"):
             seeds = results.seeds_of(row)
             means = self.means(seeds[0])
             if means is None:
@@ -158,8 +158,8 @@ class OpenSet:
                 axes.plot(_GRID, curve, color=styles[label]["color"], linewidth=1.4)
                 axes.plot(means["id_rejected"], means[name], ls="", label=label, **styles[label])
                 axes.grid(True)
-        top.set(ylabel="Unknown rows\naccepted (%)", ylim=(0, 100), title=f"ID {id_set}")
-        bottom.set(ylabel="Accuracy among\naccepted ID (%)", xlabel="ID rows rejected (%)")
+        top.set(ylabel="Unknown rows accepted (%)", ylim=(0, 100), title=f"ID {id_set}")
+        bottom.set(ylabel="Accuracy among accepted ID (%)", xlabel="ID rows rejected (%)")
         bottom.set_xlim(0, _GRID[-1])
         legend_below(figure)
         caption = (

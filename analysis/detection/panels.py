@@ -1,8 +1,7 @@
 """Builds figures of several panels, in which each data set and detector keeps one look."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,8 +10,10 @@ from matplotlib.ticker import NullLocator
 from oodsweep.analysis.content import Plot
 from oodsweep.analysis.detection.frames import ID_TEST
 from oodsweep.analysis.detection.results import DetectionResults
+from oodsweep.analysis.fitting import wrapped
+from oodsweep.analysis.layout import Layout
 from oodsweep.analysis.legends import legend_below
-from oodsweep.analysis.style import panel_grid, series_styles
+from oodsweep.analysis.style import PaperFigure, panel_grid, series_styles
 
 MAX_PANELS = 12
 SPREAD = " Error bars are one standard deviation over seeds."
@@ -29,12 +30,8 @@ def set_styles(results: DetectionResults) -> Styles:
 def detector_styles(results: DetectionResults) -> Styles:
     """Give each detector its look by label, whatever its rank and whichever others are drawn."""
     pairs = sorted({(each.model, each.detector) for each in results.selected})
+    pairs.sort(key=lambda pair: results.place(*pair))
     return series_styles([results.label(*pair) for pair in pairs])
-
-
-def title(axes: Axes, text: str) -> None:
-    """Set a panel's title, wrapped to its width."""
-    axes.set_title(textwrap.fill(text, 34, break_on_hyphens=False, break_long_words=False))
 
 
 def split_panels(
@@ -62,6 +59,7 @@ def line_plot(
     x: tuple[str, str],
     y: tuple[str, str],
     styles: Styles,
+    layout: Layout,
     series: str = "set",
     panels: Sequence[str] = ("id", "model"),
     log: bool = False,
@@ -76,15 +74,16 @@ def line_plot(
             order of the frame. Those without a natural order are drawn as bars.
         y: The column and the label of the vertical axis.
         styles: The look of each line, by its name.
+        layout: The user's choices.
         series: The column that names a line.
         panels: The columns that name a panel.
         log: Whether the horizontal axis is logarithmic.
     """
     groups, note = split_panels(frame, panels)
-    figure, all_axes = panel_grid(len(groups))
+    figure, all_axes = panel_grid(len(groups), layout)
     for axes, (heading, rows) in zip(all_axes, groups, strict=True):
         draw_lines(axes, rows, x, y, styles, series, log)
-        title(axes, heading)
+        axes.set_title(heading)
     legend_below(figure)
     if frame[f"{y[0]}_sd"].notna().any():
         caption += SPREAD
@@ -120,10 +119,8 @@ def draw_lines(
             axes.plot(place, height, label=label, ls="--" if label == ID_TEST else "-", **look)
         axes.vlines(place, height - reach, height + reach, color=colour, linewidth=0.8)
     if categories:
-        inches = axes.bbox.width / axes.figure.dpi
-        crowded = 0.065 * len(values) * max(map(len, values)) > inches
-        slant: dict[str, Any] = {"rotation": 25, "ha": "right", "rotation_mode": "anchor"}
-        axes.set_xticks(range(len(values)), values, **(slant if crowded else {}))
+        size = cast(PaperFigure, axes.figure).font_size
+        axes.set_xticks(range(len(values)), [wrapped(x, size / 9, size) for x in values])
         axes.set_xlim(-0.5, len(values) - 0.5)
     elif log:
         axes.set_xscale("log")

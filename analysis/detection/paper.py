@@ -82,5 +82,5 @@ def paper_section(results: DetectionResults) -> Section:
         f"classifier-based rows from Zhou et al. 2021. {FRR95} {CAVEAT} The paper also scores test "
         "rows that are in train: where there are any, compare it with `repeated_rows`."
     )
-    comparison = Table("paper_comparison", pd.DataFrame(rows), caption, latex=True)
+    comparison = Table("paper_comparison", pd.DataFrame(rows), caption)
     return Section("Beside the paper", items=[comparison])

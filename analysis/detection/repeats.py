@@ -6,6 +6,7 @@ import pandas as pd
 
 from oodsweep.analysis.detection.findings import name_of
 from oodsweep.analysis.detection.results import DETECTOR, DetectionResults, detector_of
+from oodsweep.analysis.scale import PERCENT
 from oodsweep.core.metrics.detection import auroc, far95
 
 _VALUES = ["id_repeated", "ood_repeated", "auroc", "auroc_with_repeats"]
@@ -50,5 +51,6 @@ def repeat_findings(results: DetectionResults, table: pd.DataFrame) -> Iterator[
                 f"training or dev data: {rows['id_repeated'].max():,} of ID test and "
                 f"{rows['ood_repeated'].sum():,} of the OOD sets. With them, the mean AUROC of "
                 f"{name_of(results, rows.iloc[0])} on the sets concerned is "
-                f"{rows['auroc_with_repeats'].mean():.1f} in place of {rows['auroc'].mean():.1f}."
+                f"{PERCENT.show(rows['auroc_with_repeats'].mean())} in place of "
+                f"{PERCENT.show(rows['auroc'].mean())}."
             )

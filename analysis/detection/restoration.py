@@ -14,7 +14,7 @@ from oodsweep.analysis.detection.losses import KEYS, outputs_named, text_losses
 from oodsweep.analysis.detection.paper import CAVEAT, quoted
 from oodsweep.analysis.detection.results import DetectionResults, describe_cell
 from oodsweep.analysis.legends import legend_below
-from oodsweep.analysis.style import panel_grid
+from oodsweep.analysis.style import columns_of, name_rows, panel_grid
 from oodsweep.core.storage.columns import Columns
 from oodsweep.core.storage.manifest import CellRecord
 
@@ -56,7 +56,9 @@ def restoration_section(results: DetectionResults, losses: pd.DataFrame) -> Sect
         caption = "The share of tokens restored, against t."
         x, y = ("t", "Diffusion step t"), ("restored", "Tokens restored (%)")
         styles = panels.set_styles(results)
-        plot = panels.line_plot("restored_by_t", curves, caption, x=x, y=y, styles=styles)
+        plot = panels.line_plot(
+            "restored_by_t", curves, caption, x=x, y=y, styles=styles, layout=results.layout
+        )
         items += [plot, tidy_table(plot.name, curves, caption)]
     if "overlap" in per_seed:
         items += _statistics(results, nearest_t(per_seed.dropna(subset="vocabulary"), 500))
@@ -147,15 +149,16 @@ def _statistics(results: DetectionResults, per_seed: pd.DataFrame) -> list[Table
     values = [*_OUTCOMES, "loss", "vocabulary", "overlap"]
     frame = over_seeds(per_seed, KEYS, values)[["id", "model", "t", "set", "seeds", *values]]
     groups, note = panels.split_panels(frame, ["id", "model", "t"])
-    figure, all_axes = panel_grid(len(groups))
+    figure, all_axes = panel_grid(len(groups), results.layout)
     for axes, (heading, rows) in zip(all_axes, groups, strict=True):
         shares = 100 * rows[list(_OUTCOMES)].div(rows[list(_OUTCOMES)].sum(axis=1), axis=0)
         starts = shares.cumsum(axis=1) - shares
         for name, (label, colour) in _OUTCOMES.items():
-            axes.barh(rows["set"], shares[name], left=starts[name], color=colour, label=label)
+            axes.barh(range(len(rows)), shares[name], left=starts[name], color=colour, label=label)
+        name_rows(axes, list(rows["set"]), 0.4 * figure.get_figwidth() / columns_of(axes))
         axes.invert_yaxis()
         axes.set(xlabel="Tokens (%)", xlim=(0, 100))
-        panels.title(axes, heading)
+        axes.set_title(heading)
     legend_below(figure)
     caption = (
         "Token occurrences at the t nearest 500, by whether the token was seen in the training "

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from oodsweep.analysis.detection.frames import ID_TEST, at_defaults, over_seeds, typed
+from oodsweep.analysis.layout import DEFAULT_LAYOUT, Layout
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.tables import in_a_cell
 from oodsweep.core.calibration import Calibrated, Setting, StoredScores, calibrate
@@ -35,6 +36,7 @@ class DetectionResults:
 
     Args:
         run: A detection run, which may be unfinished.
+        layout: The user's choices for the figures and the LaTeX tables.
 
     Attributes:
         study: The study's settings for detection, such as `acceptance`.
@@ -42,8 +44,8 @@ class DetectionResults:
         labels: Names the class of a row, for the detectors that can.
     """
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, run: Run, layout: Layout = DEFAULT_LAYOUT) -> None:
+        self.run, self.layout = run, layout
         self.study = run.manifest.detection or DetectionRecord()
         self.scorers = StoredScores(run.manifest, run.store)
         self.labels = StoredLabels(run.manifest, run.store)
@@ -179,6 +181,16 @@ class DetectionResults:
     def largest(self) -> pd.DataFrame:
         """`ranking`, for each detector at its largest training size."""
         return at_defaults(self.ranking, "size", by=DETECTOR[:3])
+
+    def in_order(self, id_set: str) -> pd.DataFrame:
+        """Return an ID set's rows of `largest`: those of the layout's order, and then the rest."""
+        rows = self.largest[self.largest["id"] == id_set]
+        places = list(map(self.place, rows["model"], rows["detector"]))
+        return rows.iloc[np.argsort(places, kind="stable")]
+
+    def place(self, model: str, detector: str) -> int:
+        """Return a detector's place in the layout's order, which has its label or its name."""
+        return self.layout.place(self.label(model, detector), detector)
 
     def seeds_of(self, row: Any) -> list[Calibrated]:
         """Return the selected settings behind a row of `ranking`, the lowest seed first."""

@@ -1,5 +1,7 @@
 """Shows AUROC by λ, t, β, noise and training size (Wang et al. 2023, Tables 7, 9, Figure 6)."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 from matplotlib.patches import Rectangle
@@ -16,8 +18,10 @@ from oodsweep.analysis.detection.frames import (
 from oodsweep.analysis.detection.losses import KEYS, LOSS
 from oodsweep.analysis.detection.paper import FRR95, beside
 from oodsweep.analysis.detection.results import DETECTOR, DetectionResults
+from oodsweep.analysis.layout import Layout
 from oodsweep.analysis.legends import legend_below
-from oodsweep.analysis.style import new_figure, panel_grid
+from oodsweep.analysis.scale import PERCENT
+from oodsweep.analysis.style import columns_of, panel_grid
 from oodsweep.core.calibration.setting import AXES
 
 AUROC = ("auroc", "AUROC (%)")
@@ -33,7 +37,7 @@ def sensitivity_section(results: DetectionResults, losses: pd.DataFrame) -> Sect
     trainings = losses.merge(plain, on=[*KEYS, "seed"], how="left", validate="1:1")
     items = [
         *_by_lambda(results, mixed),
-        *_heat_map(mixed),
+        *_heat_map(mixed, results.layout),
         *_by_training(results, at_defaults(trainings, "size", "noise", "s", "t"), "beta"),
         *_by_training(results, at_defaults(trainings, "size", "beta", "s", "t"), "noise"),
         *_by_size(results),
@@ -66,6 +70,7 @@ def _by_lambda(results: DetectionResults, mixed: pd.DataFrame) -> list[Table | P
         x=("lambda", "λ"),
         y=AUROC,
         styles=panels.set_styles(results),
+        layout=results.layout,
         panels=step,
     )
     frame, source = beside(results, frame, 7, ["lambda"])
@@ -78,7 +83,7 @@ def _by_lambda(results: DetectionResults, mixed: pd.DataFrame) -> list[Table | P
     return [plot, Table(plot.name, frame, caption + source)]
 
 
-def _heat_map(mixed: pd.DataFrame) -> list[Table | Plot]:
+def _heat_map(mixed: pd.DataFrame, layout: Layout) -> list[Table | Plot]:
     """Draw the mean AUROC for each t and λ, if both vary."""
     rows = varying(varying(mixed, "t"), "lambda")
     if rows.empty:
@@ -91,22 +96,27 @@ def _heat_map(mixed: pd.DataFrame) -> list[Table | Plot]:
     frame = over_seeds(per_seed, keys, ["auroc"]).merge(picks, on=keys)
     frame = frame.rename(columns={"selected": "seeds_selected"})
     groups, note = panels.split_panels(frame, ["id", "model"])
-    figure, all_axes = panel_grid(len(groups))
+    figure, all_axes = panel_grid(len(groups), layout)
     for axes, (heading, part) in zip(all_axes, groups, strict=True):
         scores = part.pivot(index="t", columns="lambda", values="auroc")
         axes.imshow(scores, cmap="Blues", aspect="auto", origin="lower")
+        # The numbers are smaller than other text where their cells have no room.
+        points = 72 * (figure.get_figwidth() / columns_of(axes) - 0.8) / scores.shape[1]
+        size = min(layout.font_size, points / 3, 130 / scores.shape[0])
         dark = part["auroc"].min() + 0.6 * np.ptp(part["auroc"])
         for row in part.dropna(subset=["t", "lambda"]).to_dict("records"):
             x, y = scores.columns.get_loc(row["lambda"]), scores.index.get_loc(row["t"])
             colour = "white" if row["auroc"] > dark else "black"
-            axes.text(x, y, f"{row['auroc']:.1f}", ha="center", va="center", size=7, color=colour)
+            axes.text(
+                x, y, PERCENT.show(row["auroc"]), ha="center", va="center", size=size, color=colour
+            )
             if row["seeds_selected"]:
                 corner = (x - 0.48, y - 0.48)
                 axes.add_patch(Rectangle(corner, 0.96, 0.96, fill=False, color="#D55E00", lw=2))
         axes.set_xticks(range(scores.shape[1]), [f"{value:g}" for value in scores.columns])
         axes.set_yticks(range(scores.shape[0]), [str(value) for value in scores.index])
         axes.set(xlabel="λ", ylabel="Diffusion step t")
-        panels.title(axes, heading)
+        axes.set_title(heading)
     caption = "Mean AUROC of diffusion_maha over the OOD sets, by t and λ."
     outlines = " Outlined settings were selected for some seed, if any was at this s, β and noise."
     name = "auroc_by_t_and_lambda"
@@ -125,13 +135,12 @@ def _by_training(
     frame = over_seeds(rows.sort_values(["id", "model"], kind="stable"), KEYS, ["loss", "auroc"])
     groups, note = panels.split_panels(frame, ["id", "model"])
     measures = [LOSS, AUROC] if frame["auroc"].notna().any() else [LOSS]
-    figure = new_figure(8.0, 2.7 * len(groups))
+    count = len(measures)
+    figure, all_axes = panel_grid(count * len(groups), results.layout, columns=count)
     label = "β schedule" if column == "beta" else "noise placement"
-    all_axes = figure.subplots(len(groups), len(measures), squeeze=False)
-    for pair, (heading, part) in zip(all_axes, groups, strict=True):
-        for axes, measure in zip(pair, measures, strict=True):
-            panels.draw_lines(axes, part, (column, label), measure, panels.set_styles(results))
-            panels.title(axes, heading)
+    for axes, ((heading, part), measure) in zip(all_axes, product(groups, measures), strict=True):
+        panels.draw_lines(axes, part, (column, label), measure, panels.set_styles(results))
+        axes.set_title(heading)
     legend_below(figure)
     name, caption = f"by_{column}", f"Reconstruction loss and its AUROC, by {label}."
     frame, source = beside(results, frame, 9, ["beta"]) if column == "beta" else (frame, "")
@@ -146,14 +155,17 @@ def _by_size(results: DetectionResults) -> list[Table | Plot]:
         return []
     frame = frame[[*DETECTOR, "seeds", "auroc", "auroc_sd", "far95", "far95_sd"]]
     labels = list(map(results.label, frame["model"], frame["detector"]))
+    order = list(map(results.place, frame["model"], frame["detector"]))
+    drawn = frame.assign(label=labels, order=order)
     caption = "K-shot: mean AUROC over the OOD sets, with the settings selected at each size."
     plot = panels.line_plot(
         "auroc_by_size",
-        frame.assign(label=labels),
+        drawn.sort_values("order", kind="stable"),
         caption,
         x=("size", "ID training examples"),
         y=AUROC,
         styles=panels.detector_styles(results),
+        layout=results.layout,
         series="label",
         panels=["id"],
         log=True,

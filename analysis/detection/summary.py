@@ -10,6 +10,7 @@ from oodsweep.analysis.detection.open_set import OpenSet
 from oodsweep.analysis.detection.results import DETECTOR, DetectionResults, describe
 from oodsweep.analysis.detection.uncertainty import MEAN, Uncertainty
 from oodsweep.analysis.prose import counted, listed
+from oodsweep.analysis.scale import PERCENT
 
 MOST_SETS = 3
 
@@ -22,17 +23,18 @@ def summary(results: DetectionResults, uncertainty: Uncertainty, open_set: OpenS
         key = pd.Series(describe(each))[DETECTOR]
         own = (uncertainty.intervals[DETECTOR] == key).all(axis=1)
         row = uncertainty.intervals[own & (uncertainty.intervals["ood"] == MEAN)].iloc[0]
+        auroc, low, high = map(PERCENT.show, row[["auroc", "low", "high"]])
         advice = "nothing was chosen. The default is" if recommended.by_default else "use"
         made.answer.append(
-            f"For {id_set}, {advice} {name_of(results, key)}: test AUROC {row['auroc']:.1f} "
-            f"({row['low']:.1f} to {row['high']:.1f})."
+            f"For {id_set}, {advice} {name_of(results, key)}: test AUROC {auroc} ({low} to {high})."
         )
         means = open_set.means(each)
         if single and means is not None:
+            rates = means["accuracy"], means["id_rejected"], means["unknown_accepted"]
+            right, rejected, accepted = map(PERCENT.show, rates)
             made.answer.append(
-                f"It labels {means['accuracy']:.1f}% of known rows rightly. Its threshold rejects "
-                f"{means['id_rejected']:.1f}% of them, and {100 - means['unknown_accepted']:.1f}% "
-                "of unknown ones."
+                f"It labels {right}% of known rows rightly. Its threshold rejects {rejected}% of "
+                f"them, and accepts {accepted}% of unknown ones."
             )
         if single:
             made.answer.append(recommended.reason)

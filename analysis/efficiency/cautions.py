@@ -7,7 +7,7 @@ import pandas as pd
 
 from oodsweep.analysis.efficiency.chance import follows_labels
 from oodsweep.analysis.efficiency.doubt import Doubt, places
-from oodsweep.analysis.efficiency.pool import Pool, without_repeats
+from oodsweep.analysis.efficiency.pool import CELL_KEY, Pool, without_repeats
 from oodsweep.analysis.efficiency.precision import precision_doubts
 from oodsweep.analysis.efficiency.statistics import Statistics
 from oodsweep.analysis.efficiency.training import training_doubts
@@ -25,9 +25,10 @@ MOST_MISS = 2.0
 def efficiency_doubts(pool: Pool, statistics: Statistics) -> list[Doubt]:
     """Return every doubt that applies, the gravest first."""
     trained = pool.cells[pool.cells["size"] > 0]
+    informed = trained[follows_labels(trained, "id_")]
     return [
         *training_doubts(pool.runs),
-        *trivial_doubts(statistics.trivial, pool.scale),
+        *trivial_doubts(statistics.trivial, pool.scale, informed.set_index(CELL_KEY).index),
         *_few_seeds(trained),
         *precision_doubts(pool),
         *_at_chance(pool, statistics),
@@ -48,7 +49,10 @@ def _at_chance(pool: Pool, statistics: Statistics) -> Iterator[Doubt]:
         where = places(zip(poor["id"], poor["series"], poor["size"], strict=True))
         left_out = " Lines and effective robustness leave them out." * bool(len(pool.settings))
         state, remedy = "at chance", "Try more examples, more steps or other learning rates."
-        if is_informed:
+        if is_informed and pool.runs[0].metric.lowest_over:
+            state = "no better than guessing on the worst group"
+            remedy = "They do tell the classes apart elsewhere. Try `group_dro` or `last_layer`."
+        elif is_informed:
             state = "no better than a constant guess"
             remedy = "They do tell the classes apart, which `metric: matthews` would show."
         yield Doubt(

@@ -4,7 +4,15 @@ from dataclasses import replace
 
 import pandas as pd
 
-from oodsweep.analysis.content import Content, Plot, Section, Table, repeats_section
+from oodsweep.analysis.content import (
+    Content,
+    Plot,
+    Section,
+    Table,
+    frames_of,
+    latex_section,
+    repeats_section,
+)
 from oodsweep.analysis.efficiency import figures
 from oodsweep.analysis.efficiency.cautions import efficiency_doubts
 from oodsweep.analysis.efficiency.differences import (
@@ -15,6 +23,7 @@ from oodsweep.analysis.efficiency.differences import (
 from oodsweep.analysis.efficiency.extrapolation import HORIZON
 from oodsweep.analysis.efficiency.findings import efficiency_findings
 from oodsweep.analysis.efficiency.labels_needed import labels_table
+from oodsweep.analysis.efficiency.latex_tables import latex_tables
 from oodsweep.analysis.efficiency.means import seed_means
 from oodsweep.analysis.efficiency.pool import Pool
 from oodsweep.analysis.efficiency.repeats import repeat_findings, repeats_table
@@ -26,8 +35,9 @@ from oodsweep.analysis.efficiency.shifts import (
 from oodsweep.analysis.efficiency.statistics import Statistics
 from oodsweep.analysis.efficiency.summary import efficiency_summary
 from oodsweep.analysis.efficiency.tracks import without_replicates
-from oodsweep.analysis.efficiency.winners import best_per_series, printable, winners_section
+from oodsweep.analysis.efficiency.winners import headline, winners_section
 from oodsweep.analysis.hardware import mixture_warnings
+from oodsweep.analysis.paper_table import datasets_table
 from oodsweep.analysis.prose import counted
 from oodsweep.analysis.scale import PERCENT
 from oodsweep.analysis.search.sharing import disclosures
@@ -63,6 +73,8 @@ def efficiency_content(pool: Pool) -> Content:
         _scores(pool, statistics, sharing),
         repeats_section(repeats),
     ]
+    datasets = [datasets_table(run.manifest) for run in pool.runs]
+    sections.append(latex_section([*latex_tables(pool, frames_of(sections)), *datasets]))
     cells = (cell for run in pool.runs for cell in run.manifest.cells)
     return Content(
         summary=summary,
@@ -76,7 +88,7 @@ def efficiency_content(pool: Pool) -> Content:
         sections=[section for section in sections if section.items],
         warnings=[*(doubt.warning for doubt in doubts), *mixture_warnings(cells)],
         decimals=max(2, pool.scale.decimals),
-        headline=printable(best_per_series(pool), pool.scale),
+        headline=headline(pool),
     )
 
 
@@ -90,7 +102,7 @@ def _learning(pool: Pool, statistics: Statistics) -> Section:
     if not statistics.needs:
         return Section("Learning curves", items=items)
     caption = "The training labels with which the mean test score reaches the target."
-    items.append(Table("labels_needed", labels_table(pool, statistics.needs), caption, latex=True))
+    items.append(Table("labels_needed", labels_table(pool, statistics.needs), caption))
     text = (
         "Low and high are where the edges of the 95% band reach the target, given that more "
         "labels do no harm. Beyond the largest size, a power law is fitted and followed to "
@@ -139,7 +151,8 @@ def _differences(pool: Pool, differences: pd.DataFrame) -> Section:
 
 def _comparisons(pool: Pool, statistics: Statistics, sharing: list[str]) -> Section:
     """Tabulate the comparisons with the baseline. `sharing` has sentences to disclose."""
-    items = _tables(
+    items: list[Table | Plot] = []
+    items += _tables(
         sample_efficiency=(
             statistics.efficiency,
             "The baseline's examples divided by the series', for the same ID score. Above 1, the "
@@ -214,13 +227,23 @@ def _scores(pool: Pool, statistics: Statistics, sharing: list[str]) -> Section:
         "its standard deviation, and a 95% interval that allows for the seeds and the test rows. A "
         "zero-shot model counts as one seed."
     )
-    return Section("Scores", " ".join([text, *sharing]), [*items, _robustness(pool), *by_cell])
+    tables = [_with_score_once(pool, table) for table in (*items, _robustness(pool), *by_cell)]
+    return Section("Scores", " ".join([text, *sharing]), tables)
 
 
-def _tables(shown: bool = True, **named: tuple[pd.DataFrame, str]) -> list[Table | Plot]:
-    """Make a table of each frame and caption that has rows. Those shown are also set in LaTeX."""
+def _with_score_once(pool: Pool, table: Table) -> Table:
+    """Keep the page from showing the study's metric twice, as `id_score` and as `id_accuracy`.
+
+    The CSV has both, so that its columns are the same whichever metric a study chooses.
+    """
+    names = (prefix + pool.runs[0].metric.name for prefix in ("", "id_", "ood_"))
+    return replace(table, csv_only=tuple(name for name in names if name in table.frame))
+
+
+def _tables(shown: bool = True, **named: tuple[pd.DataFrame, str]) -> list[Table]:
+    """Make a table of each frame and caption that has rows."""
     return [
-        Table(name, without_replicates(frame), caption, shown, latex=shown)
+        Table(name, without_replicates(frame), caption, shown)
         for name, (frame, caption) in named.items()
         if len(frame)
     ]

@@ -1,7 +1,5 @@
 """Draws the figures of an efficiency study."""
 
-import math
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -19,17 +17,18 @@ from oodsweep.analysis.efficiency.panels import CHANCE, DIAGONAL, MEAN, SEED, ZE
 from oodsweep.analysis.efficiency.pool import Pool
 from oodsweep.analysis.efficiency.tracks import tracks_of
 from oodsweep.analysis.legends import legend_below
-from oodsweep.analysis.style import new_figure, series_styles
+from oodsweep.analysis.style import PaperFigure, columns_of, new_figure, panel_grid, series_styles
 
 
 def setting_figure(pool: Pool, id: str, ood: str) -> Figure:
     """Draw the paper's figure 2, where a vertical slice compares models of equal ID score."""
     models = _models(pool, id, ood)
-    styles, figure = series_styles(pool.series), _figure(pool, models, 4.4, 5.0, diagonal=True)
+    styles, figure = series_styles(pool.series), new_figure(4.4, 5.0, pool.layout)
+    _add_legend(figure, pool, models, diagonal=True)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[2, 3])
     panels.draw_examples(top, models, styles)
     panels.draw_robustness(bottom, models, styles, pool)
-    top.set(title=_wrapped(f"{id} → {ood}"), ylabel="Training examples")
+    top.set(title=f"{id} → {ood}", ylabel="Training examples")
     bottom.set(xlabel=_label(pool, "ID", id), ylabel=_label(pool, "OOD", ood))
     figure.align_ylabels()
     return figure
@@ -38,7 +37,8 @@ def setting_figure(pool: Pool, id: str, ood: str) -> Figure:
 def examples_figure(pool: Pool, id: str) -> Figure:
     """Draw the upper panel of `setting_figure` alone, for an ID set without OOD sets."""
     models = pool.cells[pool.cells["id"] == id]
-    figure = _figure(pool, models, 4.4, 2.8)
+    figure = new_figure(4.4, 2.8, pool.layout)
+    _add_legend(figure, pool, models)
     axes = figure.subplots()
     panels.draw_examples(axes, models, series_styles(pool.series))
     axes.set(xlabel=_label(pool, "ID", id), ylabel="Training examples")
@@ -54,7 +54,8 @@ def learning_figure(pool: Pool, id: str, needs: list[Need]) -> Figure:
         extra["extrapolated"] = Line2D([], [], color="#555555", linestyle=":")
     if pool.target is not None:
         extra[f"target, {pool.target:g}"] = Line2D([], [], **DIAGONAL)
-    figure = _figure(pool, models, 4.8, 3.3, extra=extra)
+    figure = new_figure(4.8, 3.3, pool.layout)
+    _add_legend(figure, pool, models, extra=extra)
     axes = figure.subplots()
     shown = [*models["id_score"], *([] if pool.target is None else [pool.target])]
     for series, seeds in tracks_of(models, ["id"], scale)[id,].items():
@@ -97,13 +98,12 @@ def learning_figure(pool: Pool, id: str, needs: list[Need]) -> Figure:
 def grid_figure(pool: Pool) -> Figure:
     """Draw the lower panel of `setting_figure` for every setting, side by side."""
     count = len(pool.settings)
-    columns = 2 if count == 4 else min(count, 3 if count <= 9 else 4)
-    rows = math.ceil(count / columns)
-    figure = _figure(pool, pool.scores, min(2.7 * columns, 9), 2.2 * rows + 0.2, diagonal=True)
-    for place, (id, ood) in enumerate(pool.settings):
-        axes = figure.add_subplot(rows, columns, place + 1)
+    figure, all_axes = panel_grid(count, pool.layout, 2.3, columns=4 if count > 9 else None)
+    _add_legend(figure, pool, pool.scores, diagonal=True)
+    columns = columns_of(all_axes[0])
+    for place, (axes, (id, ood)) in enumerate(zip(all_axes, pool.settings, strict=True)):
         panels.draw_robustness(axes, _models(pool, id, ood), series_styles(pool.series), pool)
-        axes.set_title(_wrapped(f"{id} → {ood}", 26))
+        axes.set_title(f"{id} → {ood}")
         if place % columns == 0:
             axes.set_ylabel(_label(pool, "OOD"))
         if place + columns >= count:
@@ -120,7 +120,7 @@ def correlation_figure(pool: Pool, points: pd.DataFrame) -> Figure:
     """
     styles = series_styles(pool.series)
     shown = [name for name in pool.series if name in {pool.baseline, *points["series"]}]
-    figure = new_figure(4.4, 3.2)
+    figure = new_figure(4.4, 3.2, pool.layout)
     legend_below(
         figure, {name: Line2D([], [], **styles[name], **MEAN, ls="none") for name in shown}
     )
@@ -151,15 +151,15 @@ def _models(pool: Pool, id: str, ood: str) -> pd.DataFrame:
     return pool.scores[(pool.scores["id"] == id) & (pool.scores["ood"] == ood)]
 
 
-def _figure(
-    pool: Pool, models: pd.DataFrame, *inches: float, diagonal: bool = False, extra: Any = ()
-) -> Figure:
-    """Make an empty figure with a legend of the models' series.
+def _add_legend(
+    figure: PaperFigure, pool: Pool, models: pd.DataFrame, diagonal: bool = False, extra: Any = ()
+) -> None:
+    """Add a legend of the models' series.
 
     Args:
+        figure: The figure.
         pool: The results.
         models: The rows that will be drawn.
-        *inches: The width and the height, without the legend.
         diagonal: Whether OOD is drawn against ID score, which adds y = x and the band of chance.
         extra: Further handles of the legend, by name.
     """
@@ -173,16 +173,10 @@ def _figure(
         handles["reached by guessing"] = Patch(**CHANCE)
     if diagonal:
         handles["y = x"] = Line2D([], [], **DIAGONAL)
-    figure = new_figure(*inches)
     legend_below(figure, handles | dict(extra))
-    return figure
 
 
 def _label(pool: Pool, side: str, name: str = "") -> str:
     """Write an axis label such as `OOD accuracy on imdb (%)`."""
     where = f" on {name}" if name else ""
-    return _wrapped(f"{side} {pool.scale.title}{where}{pool.scale.if_percent(' (%)')}", 36)
-
-
-def _wrapped(text: str, width: int = 48) -> str:
-    return textwrap.fill(text, width, max_lines=3, placeholder="…")
+    return f"{side} {pool.scale.title}{where}{pool.scale.if_percent(' (%)')}"

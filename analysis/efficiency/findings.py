@@ -12,7 +12,7 @@ from oodsweep.analysis.efficiency.pool import CELL_KEY, Pool
 from oodsweep.analysis.efficiency.statistics import Statistics
 from oodsweep.analysis.efficiency.winners import OOD_PREFIX, best_per_series
 from oodsweep.analysis.prose import counted, listed
-from oodsweep.analysis.scale import Scale
+from oodsweep.analysis.scale import PERCENT, Scale
 
 UNDECIDED = "there is too little evidence to tell"
 
@@ -67,7 +67,7 @@ def _best(model: pd.Series, scale: Scale, tied: str) -> str:
     return (
         f"The best model on {model['id']} dev is {model['series']}, "
         f"{training if model['size'] else 'with no training'}{tied}. "
-        f"Its {scale.title} is {listed(scores, most=len(scores))}."
+        f"That one model's {scale.title} is {listed(scores, most=len(scores))}."
     )
 
 
@@ -89,7 +89,8 @@ def _by_label(pool: Pool, model: pd.Series) -> Iterator[str]:
     own = pool.group_labels[(pool.group_labels[CELL_KEY] == model[CELL_KEY]).all(axis=1)]
     for name, part in own.groupby("set"):
         labels = [
-            f"on {label} rows, {listed(f'{r.score:.1f} for {r.group}' for r in rows.itertuples())}"
+            f"on {label} rows, "
+            + listed(f"{PERCENT.show(r.score)} for {r.group}" for r in rows.itertuples())
             for label, rows in part.groupby("label")
         ]
         if len(labels) <= 3:
@@ -118,8 +119,8 @@ def _ratio(row: Any, scale: Scale) -> str:
     )
     return (
         f"For the same {row.id} {scale.title} ({span}), {row.baseline} needs "
-        f"{_factor(row.ratio)} times as many examples as {row.series} ({_evidence(row, _factor)})"
-        f"{verdict}."
+        f"{factor_text(row.ratio)} times as many examples as {row.series} "
+        f"({_evidence(row, factor_text)}){verdict}."
     )
 
 
@@ -209,6 +210,6 @@ def _verdict(row: Any, neutral: float, above: str, below: str, effect: str = "di
     return f": {above if row.low > neutral else below}"
 
 
-def _factor(value: float) -> str:
+def factor_text(value: float) -> str:
     """Write a ratio with as many digits as its size calls for."""
     return f"{value:,.0f}" if value >= 100 else f"{value:.2f}" if value >= 0.1 else f"{value:.2g}"

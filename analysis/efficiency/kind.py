@@ -9,6 +9,7 @@ from scipy.special import softmax
 from oodsweep.analysis.content import Content
 from oodsweep.analysis.efficiency.content import efficiency_content
 from oodsweep.analysis.efficiency.pool import Pool
+from oodsweep.analysis.layout import Layout
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.scale import Scale
 from oodsweep.analysis.scores import dev_predictions, sets_tested, stored_predictions
@@ -18,8 +19,8 @@ from oodsweep.core.storage.manifest import CellRecord, PairingRecord
 TRIAL_OPTIONS = ()
 
 
-def content(run: Run) -> Content:
-    return efficiency_content(Pool([run]))
+def content(run: Run, layout: Layout) -> Content:
+    return efficiency_content(Pool([run], layout=layout))
 
 
 def dev_scale(run: Run) -> Scale:

@@ -147,6 +147,11 @@ def about(size: float) -> str:
     return f"{float(f'{size:.2g}'):,.0f}"
 
 
+def size_text(size: float, fewest: int) -> str:
+    """Write a size for a table: as `about` does, or as `≤32` if 32 were the fewest tried."""
+    return about(size) if size > fewest else f"≤{fewest:,}" if fewest else "0"
+
+
 def _amount(pool: Pool, need: Need) -> str:
     """Write the labels needed, also for each class if the study counts `shots`."""
     count = f"{need.size:,.0f}" if need.note == AT_SMALLEST else about(need.size)

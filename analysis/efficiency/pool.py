@@ -7,6 +7,7 @@ import pandas as pd
 from oodsweep.analysis.efficiency import tables
 from oodsweep.analysis.efficiency.chance import chance_of, follows_labels
 from oodsweep.analysis.efficiency.compatibility import check_compatible
+from oodsweep.analysis.layout import DEFAULT_LAYOUT, Layout
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.scale import Scale
 from oodsweep.analysis.scores import sets_tested
@@ -23,10 +24,11 @@ class Pool:
         runs: Efficiency runs. A cell that several of them have counts once.
         baseline: The series to compare the others with. By default the first run's.
         axes: `logit` or `probit`. By default the first run's.
+        layout: The user's choices for the figures and the LaTeX tables.
 
     Attributes:
-        series: Every series in the study's order, finished or not, so that colours stay the same
-            as a run goes on.
+        series: Every series in the layout's order and then the study's, finished or not, so that
+            colours stay the same as a run goes on.
         cells: A row for each finished cell, as in `tables.cells_table`.
         scores: A row for each finished cell and OOD set, as in `tables.robustness_table`.
         groups: A row for each finished cell, test set and group.
@@ -40,11 +42,15 @@ class Pool:
         unfinished: How many cells have no result yet.
 
     Raises:
-        InputError: If the runs cannot be combined, or have no series named `baseline`.
+        InputError: If the runs cannot be combined, or lack a series that an argument names.
     """
 
     def __init__(
-        self, runs: Sequence[Run], baseline: str | None = None, axes: str | None = None
+        self,
+        runs: Sequence[Run],
+        baseline: str | None = None,
+        axes: str | None = None,
+        layout: Layout = DEFAULT_LAYOUT,
     ) -> None:
         check_compatible(runs)
         first, metric = runs[0].manifest, runs[0].metric
@@ -57,6 +63,8 @@ class Pool:
             raise InputError(f"No series is named '{baseline}'. {suggest(baseline, self.series)}")
         trained = [cell.series for cell in planned if cell.size > 0]
         self.baseline = baseline or first.baseline or next(iter(trained + self.series), "")
+        layout.check_order(self.series)
+        self.layout, self.series = layout, sorted(self.series, key=layout.place)
         self.hyperparameters = sorted({name for run in runs for name in hyperparameters(run)})
         self.cells = self._joined(tables.cells_table)
         self.scores = self._joined(tables.robustness_table, "ood")

@@ -16,11 +16,11 @@ from oodsweep.analysis.legends import legend_below
 from oodsweep.analysis.prose import counted, listed
 from oodsweep.analysis.scale import Scale
 from oodsweep.analysis.scores import scores_on, sets_tested
-from oodsweep.analysis.style import new_figure, series_styles
+from oodsweep.analysis.style import make_room_for_rows, name_rows, new_figure, series_styles
 
 DOMAIN_MEAN = "the mean over domains"
 """The `set` of rows that average the folds of `leave_out`. Their `id` is the entry's name."""
-_TITLES = {"oracle": "oracle (an upper bound)"}
+RULE_TITLES = {"oracle": "oracle (an upper bound)"}
 _MODEL = ["id", "set", "series", "size", "seed"]
 _LEVEL = ["source", "series", "level", "select"]
 
@@ -81,11 +81,11 @@ def shift_content(pool: Pool, models: pd.DataFrame) -> Content:
         content.summary.answer.extend(_domain_sentence(pool, largest))
     if len(domains):
         caption = "Scores on each left-out domain, their mean, and the worst of them."
-        items.append(Table("domains", domains.drop(columns="level"), caption, latex=True))
+        items.append(Table("domains", domains.drop(columns="level"), caption))
     selection = selection_table(pool, models)
     if len(selection):
         caption = f"OOD scores under each rule, minus those under {pool.rules[0]}."
-        items.append(Table("selection", selection, caption, latex=True))
+        items.append(Table("selection", selection, caption))
     pairings = (x for run in pool.runs for x in run.manifest.pairings if x.shift)
     shifts = pd.DataFrame(
         {(x.id, x.ood, x.shift) for x in pairings}, columns=["id", "set", "shift"]
@@ -118,22 +118,24 @@ def domains_table(models: pd.DataFrame, scale: Scale) -> pd.DataFrame:
             domain: (part["size"].iloc[0], scale.orient(np.stack(part["replicates"].tolist())))
             for domain, part in own.groupby("domain")
         }
-        found = {}
+        found, spreads = {}, {}
         for domain in sorted(scores, key=lambda name: name == "mean"):
             size, values = scores[domain]
             mean, margin = mean_and_margin(values)
             hopeful = mean + mean_and_margin(values, max(1, len(scores) - 1))[1]
             found[domain] = size, len(values), mean, mean - margin, mean + margin, hopeful
+            spreads[domain] = pd.Series(values[:, 0]).std()
         if "mean" in found:
             mean, low, _, high = np.min([x[2:] for n, x in found.items() if n != "mean"], axis=0)
             found["worst"] = *found["mean"][:2], mean, low, high, high
+            domains = (name for name in scores if name != "mean")
+            spreads["worst"] = spreads[min(domains, key=lambda name: found[name][2])]
         for domain, (size, seeds, mean, low, high, _) in found.items():
             score = scale.orient(mean), *np.clip(scale.span(low, high), *scale.range)
-            rows.append(
-                [series, size, rule, domain, *score, seeds, rule == "oracle", source, level]
-            )
+            names = [series, size, rule, domain]
+            rows.append([*names, *score, seeds, rule == "oracle", source, spreads[domain], level])
     columns = ["series", "size", "select", "domain", "score", "low", "high", "seeds"]
-    return pd.DataFrame(rows, columns=[*columns, "upper_bound", "id", "level"])
+    return pd.DataFrame(rows, columns=[*columns, "upper_bound", "id", "sd", "level"])
 
 
 def selection_table(pool: Pool, models: pd.DataFrame) -> pd.DataFrame:
@@ -178,7 +180,7 @@ def _rule_findings(pool: Pool, selection: pd.DataFrame) -> Iterator[str]:
         clauses = (f"On {x.set}, {difference_text(x, pool.scale)}." for x in own.itertuples())
         yield (
             f"With {counted(own['size'].iloc[0], 'example')} of {id}, what {series} gains if "
-            f"{_TITLES.get(str(rule), rule)} chooses its setting in place of {pool.rules[0]}. "
+            f"{RULE_TITLES.get(str(rule), rule)} chooses its setting in place of {pool.rules[0]}. "
             + " ".join(clauses)
         )
 
@@ -188,7 +190,9 @@ def _figure(pool: Pool, domains: pd.DataFrame) -> Figure:
     names = sorted(set(domains["domain"]), key=lambda name: (name in ("mean", "worst"), name))
     styles = {n: x for n, x in series_styles(pool.series).items() if n in set(domains["series"])}
     rules = [rule for rule in pool.rules if rule in set(domains["select"])]
-    figure = new_figure(1.9 + 2.1 * len(rules), 0.9 + len(names) * (0.2 + 0.07 * len(styles)))
+    figure = new_figure(
+        1.9 + 2.1 * len(rules), 0.9 + len(names) * (0.2 + 0.07 * len(styles)), pool.layout
+    )
     panels: Any = figure.subplots(1, len(rules), sharex=True, sharey=True, squeeze=False)[0]
     for axes, rule in zip(panels, rules, strict=True):
         for place, (series, style) in enumerate(styles.items()):
@@ -199,14 +203,15 @@ def _figure(pool: Pool, domains: pd.DataFrame) -> Figure:
         if "mean" in names:
             axes.axhline(names.index("mean") - 0.5, color="#999999", linewidth=0.7)
         label = f"OOD {pool.scale.title}{pool.scale.if_percent(' (%)')}"
-        axes.set(title=_TITLES.get(rule, rule), xlabel=label)
+        axes.set(title=RULE_TITLES.get(rule, rule), xlabel=label)
         axes.grid(True, axis="x")
     # With two seeds an interval can span the whole range, and may then run off the panel.
     lowest, highest = domains["score"].min(), domains["score"].max()
     reach = max(highest - lowest, 5 * pool.scale.point)
     ends = domains[["low", "score", "high"]].clip(lowest - reach, highest + reach)
     panels[0].set_xlim(pool.scale.limits(ends.min(axis=None), ends.max(axis=None), 0.03))
-    panels[0].set_yticks(range(len(names)), [name[:24] for name in names])
+    lines = name_rows(panels[0], names, 0.25 * figure.get_figwidth())
+    make_room_for_rows(figure, (lines + 0.5) * len(names) + 2)
     panels[0].set_ylim(len(names) - 0.5, -0.5)
     legend_below(figure)
     return figure

@@ -8,7 +8,7 @@ import pandas as pd
 
 from oodsweep.analysis.content import Summary
 from oodsweep.analysis.efficiency.doubt import Doubt
-from oodsweep.analysis.efficiency.findings import UNDECIDED, mean_score, tied_on_dev
+from oodsweep.analysis.efficiency.findings import UNDECIDED, factor_text, mean_score, tied_on_dev
 from oodsweep.analysis.efficiency.labels_needed import Need, about, dev_sentence, need_sentence
 from oodsweep.analysis.efficiency.means import seed_means
 from oodsweep.analysis.efficiency.pool import Pool
@@ -109,12 +109,6 @@ def _best(pool: Pool, sets: list[str]) -> Iterator[str]:
             scores.append(f"{scale.show(own.ood_score)} on {own.ood}{brackets}")
         if scores:
             yield f"Its {mean}OOD {scale.title} is {listed(scores, most=4)}."
-        if mean:
-            model = best[best["id"] == row.id].iloc[0]
-            yield (
-                f"The terminal shows the one model that `export` takes: seed {model['seed']}, with "
-                f"{scale.show(model['id_score'])} on ID test."
-            )
 
 
 def _comparisons(pool: Pool, ratios: pd.DataFrame, gains: pd.DataFrame) -> Iterator[str]:
@@ -146,7 +140,7 @@ def _evidence(pool: Pool, rows: pd.DataFrame) -> str:
     several_sets, unit = pool.cells["id"].nunique() > 1, pool.scale.if_percent(" points")
     if "ratio" in rows:
         return listed(
-            f"{max(r.ratio, 1 / r.ratio):.1f} times{f' on {r.id}' * several_sets}"
+            f"{factor_text(max(r.ratio, 1 / r.ratio))} times{f' on {r.id}' * several_sets}"
             for r in rows.itertuples()
         )
     if len(rows) > 2:

@@ -2,12 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from string import punctuation
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from oodsweep.analysis.efficiency.doubt import Doubt, places
+from oodsweep.analysis.efficiency.pool import CELL_KEY
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.scale import Scale
 from oodsweep.analysis.tables import in_order
@@ -45,16 +48,26 @@ def trivial_table(runs: Sequence[Run]) -> pd.DataFrame:
     return pd.DataFrame([rows[place] for place in sorted(rows)], columns=_COLUMNS)
 
 
-def trivial_doubts(table: pd.DataFrame, scale: Scale) -> Iterator[Doubt]:
+def trivial_doubts(
+    table: pd.DataFrame, scale: Scale, informed: Container[tuple[Any, ...]] = ()
+) -> Iterator[Doubt]:
     """Doubt the models that a trivial baseline equals.
 
     The bag of words must lead by more than a standard error of its dev score.
+
+    Args:
+        table: The result of `trivial_table`.
+        scale: The scale of its scores.
+        informed: The `id, series, size, seed` of the models whose predictions follow the labels.
+            A tie with a constant guess says nothing against them: both score 0 on their worst
+            group, for example, however far their accuracy differs.
     """
     leads = scale.orient(table[["bag_of_words", "majority"]].sub(table["dev_score"], axis=0))
     error = scale.error(table["bag_of_words"].astype(float), table["dev_rows"].astype(float))
+    is_informed = np.array([tuple(key) in informed for key in table[CELL_KEY].values], dtype=bool)
     beaten = {
         "bag_of_words": table[leads["bag_of_words"] > error],
-        "majority": table[leads["majority"] >= 0],
+        "majority": table[(leads["majority"] > 0) | ((leads["majority"] == 0) & ~is_informed)],
     }
     openings = {
         "bag_of_words": "A bag-of-words logistic regression on the same examples beats",

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from oodsweep.analysis.content import Section, Table
+from oodsweep.analysis.efficiency.means import seed_means
 from oodsweep.analysis.efficiency.pool import CELL_KEY, Pool
 from oodsweep.analysis.scale import Scale
 
@@ -42,9 +43,26 @@ def winners_section(pool: Pool) -> Section:
         f"Chosen on ID dev; test sets play no part. Scores are {pool.scale.title}"
         f"{pool.scale.if_percent(' in percent')}, each of one model with one seed."
     )
-    series = Table("best_per_series", best_per_series(pool), "The best of each series.", latex=True)
-    cells = Table("best_per_cell", best_per_cell(pool), "The best of each cell.", shown=False)
+    frame = best_per_cell(pool)
+    first = (*CELL_KEY, "id_score", *(x for x in frame.columns if x.startswith(OOD_PREFIX)))
+    series = Table(
+        "best_per_series", best_per_series(pool), "The best of each series.", leading=first
+    )
+    cells = Table("best_per_cell", frame, "The best of each cell.", shown=False, leading=first)
     return Section("Best models", text, [series, cells])
+
+
+def headline(pool: Pool) -> pd.DataFrame:
+    """Tabulate each series at its best size for the terminal, with its means over seeds."""
+    key = ["id", "series", "size"]
+    best = best_per_series(pool)[key]
+    on_id = best.merge(seed_means(pool.cells.merge(best), key, "id_", pool.scale))
+    frame = on_id[[*key, "seeds"]].astype(str)
+    frame["ID test"] = on_id["id_score"].map(pool.scale.show)
+    for ood, models in pool.scores.merge(best).groupby("ood"):
+        means = best.merge(seed_means(models, key, "ood_", pool.scale), how="left")["ood_score"]
+        frame[f"OOD {ood}"] = ["" if pd.isna(mean) else pool.scale.show(mean) for mean in means]
+    return frame
 
 
 def printable(models: pd.DataFrame, scale: Scale) -> pd.DataFrame:

@@ -9,6 +9,8 @@ from pathlib import Path
 import matplotlib as mpl
 
 from oodsweep.analysis.content import Plot, Section, Table
+from oodsweep.analysis.layout import DEFAULT_LAYOUT, Layout
+from oodsweep.analysis.paper_table import PaperTable
 from oodsweep.analysis.prose import listed
 from oodsweep.analysis.render.index import replace_files
 from oodsweep.analysis.render.latex import to_latex
@@ -17,17 +19,17 @@ from oodsweep.analysis.render.spreadsheet import to_csv
 
 @dataclass(frozen=True)
 class Rendered:
-    """A table or figure with the bytes of its files. The page embeds and links to these."""
+    """A table or figure with the bytes of its files. The page embeds these."""
 
-    item: Table | Plot
+    item: Table | Plot | PaperTable
     files: dict[str, bytes]
     """By path from the output folder. The CSV or the PNG comes first."""
 
 
-def render(sections: Iterable[Section]) -> list[list[Rendered]]:
+def render(sections: Iterable[Section], layout: Layout = DEFAULT_LAYOUT) -> list[list[Rendered]]:
     """Render every item in memory, and return them section by section."""
     taken: set[str] = set()
-    return [[_render(item, taken) for item in section.items] for section in sections]
+    return [[_render(item, layout, taken) for item in section.items] for section in sections]
 
 
 def write_files(folder: Path, rendered: list[list[Rendered]], index_name: str) -> list[str]:
@@ -49,14 +51,16 @@ def write_files(folder: Path, rendered: list[list[Rendered]], index_name: str) -
     ] * bool(left)
 
 
-def _render(item: Table | Plot, taken: set[str]) -> Rendered:
+def _render(item: Table | Plot | PaperTable, layout: Layout, taken: set[str]) -> Rendered:
     if isinstance(item, Table):
-        stem = _free_name("tables", item.name, taken)
-        files = {f"{stem}.csv": to_csv(item.frame)}
-        if item.latex:
-            files[f"{stem}.tex"] = to_latex(item.frame, item.caption)
+        return Rendered(item, {_free_name("tables", item.name, ".csv", taken): to_csv(item.frame)})
+    if isinstance(item, PaperTable):
+        files = {}
+        for number, part in enumerate(to_latex(item, layout), 1):
+            name = item.name if number == 1 else f"{item.name}-part{number}"
+            files[_free_name("tables", name, ".tex", taken)] = part
         return Rendered(item, files)
-    stem = _free_name("figures", item.name, taken)
+    stem = _free_name("figures", item.name, ".png", taken).removesuffix(".png")
     png, pdf = io.BytesIO(), io.BytesIO()
     item.figure.savefig(png, format="png", pil_kwargs={"compress_level": 4})
     with mpl.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
@@ -65,13 +69,13 @@ def _render(item: Table | Plot, taken: set[str]) -> Rendered:
     return Rendered(item, {f"{stem}.png": png.getvalue(), f"{stem}.pdf": pdf.getvalue()})
 
 
-def _free_name(folder: str, name: str, taken: set[str]) -> str:
+def _free_name(folder: str, name: str, suffix: str, taken: set[str]) -> str:
     """Make a path that is safe and unused on every file system, even one that ignores case."""
     slug = re.sub(r"[^\w-]+", "_", name).encode()[:120].decode(errors="ignore").strip("-")
-    stem = first = f"{folder}/{slug or 'unnamed'}"
-    number = 1
-    while stem.casefold() in taken:
+    stem = f"{folder}/{slug or 'unnamed'}"
+    path, number = f"{stem}{suffix}", 1
+    while path.casefold() in taken:
         number += 1
-        stem = f"{first}-{number}"
-    taken.add(stem.casefold())
-    return stem
+        path = f"{stem}-{number}{suffix}"
+    taken.add(path.casefold())
+    return path

@@ -69,10 +69,10 @@ def _read_index(path: Path) -> Entries:
 
 
 def _linked(folder: Path) -> Entries:
-    """Recover the index from the page's links. `cp run/*` loses the index, which is hidden."""
+    """Recover the index from the files that the page names, as `cp run/*` loses hidden files."""
     try:
         page = (folder / REPORT_FILE).read_text(encoding="utf-8", errors="replace")
     except OSError:
         return set()
-    links = re.findall(r'<a href="([^"]*)"(?: data-digest="(\w*)")?', page)
+    links = re.findall(r' (?:href|data-file)="([^"]*)"(?: data-digest="(\w*)")?', page)
     return {(unquote(name), digest) for name, digest in links if _OURS.fullmatch(unquote(name))}

@@ -1,7 +1,9 @@
 """Renders `report.html`: one file, with its figures, tables, style and script inside."""
 
 import base64
+import json
 import re
+import zlib
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -13,13 +15,14 @@ from markupsafe import Markup, escape
 
 from oodsweep.analysis.audit import LEGEND, audit_table
 from oodsweep.analysis.content import Content, Plot
+from oodsweep.analysis.paper_table import PaperTable
 from oodsweep.analysis.render.files import Rendered
 from oodsweep.analysis.render.values import exact, informative, is_numeric, plain_values, rounded
 from oodsweep.core.schema import digest_of
 from oodsweep.core.storage.manifest import Manifest
 
 MOST_ROWS = 2000
-"""A longer table is cut in the page, which says so. Its CSV is whole."""
+"""The further rows of a longer table are shown on request, so that the page opens quickly."""
 
 
 def render_page(manifest: Manifest, content: Content, rendered: list[list[Rendered]]) -> bytes:
@@ -65,30 +68,41 @@ def _with_code(text: str) -> Markup:
 
 def _item(rendered: Rendered) -> dict[str, Any]:
     """Prepare a table or figure for the template."""
-    item = rendered.item
-    digests = {name: digest_of(data) for name, data in rendered.files.items()}
-    view: dict[str, Any] = {"caption": item.caption, "files": digests}
+    item, (first, *_) = rendered.item, rendered.files.values()
+    files = [
+        # The PNG is the picture that the page shows, and is not stored twice.
+        (name, digest_of(data), None if name.endswith(".png") else _packed(data))
+        for name, data in rendered.files.items()
+    ]
+    view: dict[str, Any] = {"caption": item.caption, "files": files}
     if isinstance(item, Plot):
-        png = base64.b64encode(next(iter(rendered.files.values()))).decode()
-        return view | {
-            "kind": "figure",
-            "png": png,
-            "width": round(item.figure.get_figwidth() * 112),
-        }
-    return view | {"kind": "table" if item.shown else "folded", "grid": _grid(item.frame)}
+        width = round(item.figure.get_figwidth() * 112)
+        return view | {"kind": "figure", "png": base64.b64encode(first).decode(), "width": width}
+    if isinstance(item, PaperTable):
+        return view | {"kind": "latex", "source": b"\n".join(rendered.files.values()).decode()}
+    columns = dict.fromkeys([*item.leading, *item.frame])
+    grid = _grid(item.frame[[name for name in columns if name not in item.csv_only]])
+    return view | {"kind": "table" if item.shown else "folded", "grid": grid}
 
 
 def _grid(frame: pd.DataFrame) -> dict[str, Any]:
     """Prepare a table: each cell is its text and, for a number, the exact value to sort by."""
     headers, columns = [], []
-    shown, shared = informative(frame.head(MOST_ROWS))
+    shown, shared = informative(frame)
     for name, column in shown.items():
         numeric = is_numeric(column)
         keys = [exact(value) if numeric else None for value in plain_values(column)]
         headers.append((str(name), numeric))
         columns.append(zip(rounded(column), keys, strict=True))
     rows = list(zip(*columns, strict=True))
-    return {"headers": headers, "rows": rows, "total": len(frame), "shared": shared}
+    rest = _packed(json.dumps(rows[MOST_ROWS:]).encode()) if len(rows) > MOST_ROWS else None
+    grid = {"headers": headers, "rows": rows[:MOST_ROWS], "rest": rest}
+    return grid | {"total": len(frame), "shared": shared}
+
+
+def _packed(data: bytes) -> str:
+    """Compress data into text that `unpack` in `page.js` reads."""
+    return base64.b64encode(zlib.compress(data)).decode()
 
 
 def _failures(manifest: Manifest) -> dict[str, list[str]]:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from oodsweep.analysis.scale import twelve_digits
+
 _WHOLE = {"size", "seed", "shots", "steps", "trial", "s", "t"}
 """Columns of integers, which pandas turns into floats where they have gaps."""
 _SETTINGS = {"lambda", "lam", "learning_rate", "weight_decay", "warmup", "warmup_ratio", "epochs"}
@@ -30,7 +32,7 @@ def exact(value: Any) -> str:
         return ""
     if isinstance(value, bool):
         return str(value).lower()
-    return repr(float(f"{value:.12g}")) if isinstance(value, float) else str(value)
+    return repr(twelve_digits(value)) if isinstance(value, float) else str(value)
 
 
 def rounded(column: pd.Series) -> list[str]:
@@ -44,7 +46,9 @@ def rounded(column: pd.Series) -> list[str]:
     show: Callable[[float], str] = partial(_fixed, decimals)
     if column.name in _SETTINGS or 0 < largest < 10.0 ** (1 - decimals):
         show = "{:.4g}".format
-    return [show(value) if isinstance(value, float) else exact(value) for value in values]
+    return [
+        show(twelve_digits(value)) if isinstance(value, float) else exact(value) for value in values
+    ]
 
 
 def is_numeric(column: pd.Series) -> bool:

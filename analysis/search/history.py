@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from oodsweep.analysis.layout import DEFAULT_LAYOUT, Layout
 from oodsweep.analysis.legends import legend_below
 from oodsweep.analysis.scale import Scale
 from oodsweep.analysis.style import SMALL_MARK, panel_grid, series_styles
@@ -43,18 +44,19 @@ def shortfalls(cell: CellRecord, scale: Scale) -> np.ndarray:
     return scores.max() - scores
 
 
-def history_figure(manifest: Manifest, scale: Scale) -> Figure:
+def history_figure(manifest: Manifest, scale: Scale, layout: Layout = DEFAULT_LAYOUT) -> Figure:
     """Draw shortfalls against the trial's place in its search, then against each hyperparameter.
 
     Args:
         manifest: The run's manifest, of which at least one cell is `searched`.
         scale: The scale of the dev score.
+        layout: The user's choices.
     """
     cells = searched(manifest)
     names = sorted({name for cell in cells for params, _ in completed(cell) for name in params})
-    styles = series_styles([cell.series for cell in manifest.cells])
-    figure, (history, *panels) = panel_grid(1 + len(names), height=2.4)
-    for series in dict.fromkeys(cell.series for cell in cells):
+    styles = series_styles(sorted((cell.series for cell in manifest.cells), key=layout.place))
+    figure, (history, *panels) = panel_grid(1 + len(names), layout, height=2.4)
+    for series in sorted(dict.fromkeys(cell.series for cell in cells), key=layout.place):
         gaps = [shortfalls(cell, scale) for cell in cells if cell.series == series]
         places = np.concatenate([np.arange(1, len(gap) + 1) for gap in gaps])
         history.plot(places, np.concatenate(gaps), **SMALL_MARK, **styles[series])
@@ -64,7 +66,7 @@ def history_figure(manifest: Manifest, scale: Scale) -> Figure:
         history.plot(*line, label=series, markersize=4, markevery=[], **styles[series])
     history.set_xlabel("Complete trials")
     label = f"Dev {scale.title}:\ngap to the best{scale.if_percent(' (points)')}"
-    figure.supylabel(label, size=9, multialignment="center")
+    figure.supylabel(label, size=figure.font_size, multialignment="center")
     history.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     for name, axes in zip(names, panels, strict=True):
         axes.sharey(history)

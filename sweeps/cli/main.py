@@ -197,11 +197,25 @@ def status(
 
 
 @app.command()
-def report(folder: Folder) -> None:
+def report(
+    folder: Folder,
+    width: Annotated[
+        float | None,
+        typer.Option(
+            metavar="INCHES",
+            help="The width of figures and LaTeX tables, such as 3.03 for a column of ACL.",
+        ),
+    ] = None,
+    font_size: Annotated[float, typer.Option(metavar="POINTS", help="The size of their text.")] = 9,
+    order: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A series or detector to put first. Repeat it for more."),
+    ] = None,
+) -> None:
     """Write the tables, figures and report again."""
     from oodsweep.sweeps.cli.summaries import show_results
 
-    show_results(oodsweep.report(folder))
+    show_results(oodsweep.report(folder, width=width, font_size=font_size, order=order or ()))
 
 
 @app.command()

@@ -59,8 +59,8 @@ def warn(warnings: Iterable[str], notes: Iterable[str] = (), *, errors: bool = F
         say(warning, "Warning", "yellow", errors=errors)
 
 
-def show_table(frame: "pd.DataFrame", most: int = 30) -> None:
-    """Print a frame's first `most` rows as a table."""
+def show_table(frame: "pd.DataFrame", most: int = 30, floats: str = ".4g") -> None:
+    """Print a frame's first `most` rows as a table, with its floats in the given format."""
     if frame.empty:
         return
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
@@ -68,7 +68,7 @@ def show_table(frame: "pd.DataFrame", most: int = 30) -> None:
         side = "right" if kind.kind in "iuf" else "left"
         table.add_column(Text(plain(name)), justify=side, overflow="fold")  # type: ignore[arg-type]
     for row in frame.head(most).astype(object).fillna("").itertuples(index=False):
-        table.add_row(*(Text(f"{v:.4g}" if isinstance(v, float) else plain(v)) for v in row))
+        table.add_row(*(Text(f"{v:{floats}}" if isinstance(v, float) else plain(v)) for v in row))
     console().print(table)
     if len(frame) > most:
         say(f"... and {len(frame) - most:,} more rows.")

@@ -1,6 +1,8 @@
+import base64
 import re
 import subprocess
 import sys
+import zlib
 
 import pandas as pd
 import pytest
@@ -59,11 +61,21 @@ def test_the_page_is_self_contained_and_text_stays_text(full):
     assert [source[:22] for source in re.findall(r'src="([^"]*)"', page)] == [
         "data:image/png;base64,"
     ] * 7
-    for link in re.findall(r'<a href="([^"]*)"', page):
-        assert f'id="{link[1:]}"' in page if link.startswith("#") else (folder / link).exists()
+    assert re.findall(r'<a href="([^"]*)"', page) == ["#warnings"]
+    packed = dict(re.findall(r'data-file="([^"]*)" data-digest="\w*" data-packed="([^"]*)"', page))
+    for path in [*folder.glob("tables/*"), *folder.glob("figures/*.pdf")]:
+        text = packed[f"{path.parent.name}/{path.name}"]
+        assert zlib.decompress(base64.b64decode(text)) == path.read_bytes()
     assert re.findall("<h2>(.*)</h2>", page)[0] == "Answer"
     assert "with <code>oodsweep export</code>" in page
     assert not re.search("<details[^>]* open", page)
+
+
+def test_the_page_shows_the_metric_once_and_the_csv_keeps_both_columns(full):
+    page = (full[0] / "report.html").read_text(encoding="utf-8").replace("<wbr>", "")
+    assert ">id_score<" in page
+    assert ">id_accuracy<" not in page
+    assert {"id_score", "id_accuracy"} <= set(pd.read_csv(full[0] / "tables/id_means.csv"))
 
 
 def test_the_two_panels_show_the_scores(full):

@@ -15,6 +15,7 @@ from oodsweep.analysis.run import Run
 from oodsweep.analysis.scale import PERCENT
 from oodsweep.core.storage.manifest import ChoiceRecord
 from support.efficiency_runs import RunBuilder, balanced, predictions_scoring, tables_of
+from support.latex import cells_of, paper_tables
 
 DOMAINS = {"books": 70, "music": 61, "tools": 62}
 
@@ -51,6 +52,11 @@ def test_domains_are_averaged_and_compared_across_folds_of_different_sizes(tmp_p
     assert tuned["high"]["worst"] > tuned["high"]["music"]
     assert tables["differences"].query("id == 'shop'")["difference"].item() == pytest.approx(6)
     assert tables["selection"].query("id == 'shop'")["difference"].tolist() == pytest.approx([2, 2])
+    printed = cells_of(paper_tables(content)["domains"])
+    block = "100 training examples, chosen by"
+    row = [printed[f"{block} id_dev", "tuned", name] for name in ("books", "Mean", "Worst")]
+    assert row == ["70.0±1.0", "64.3±1.0", "61.0±1.0"]
+    assert printed[f"{block} oracle (an upper bound)", "probe", "music"] == "69.0±1.5"
     assert "at worst 61.0, on music" in content.summary.answer[0]
     assert all("upper bound" in text for text in content.findings if "oracle" in text)
 

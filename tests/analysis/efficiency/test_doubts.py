@@ -1,5 +1,7 @@
 import pytest
 
+from oodsweep.analysis.efficiency.content import efficiency_content
+from oodsweep.analysis.efficiency.pool import Pool
 from oodsweep.analysis.efficiency.training import training_doubts
 from oodsweep.analysis.efficiency.trivial import trivial_doubts, trivial_table
 from oodsweep.analysis.run import Run
@@ -8,6 +10,7 @@ from oodsweep.core.data.examples import Examples
 from oodsweep.core.jobs.trials import TrialResult, result_file
 from oodsweep.core.storage.store import examples_file
 from support.efficiency_runs import RunBuilder, balanced
+from support.latex import cells_of, paper_tables
 
 
 @pytest.fixture
@@ -72,3 +75,20 @@ def test_trivial_baselines_are_fitted_on_the_subsample_and_judged_on_dev(builder
         "constant guess does as well as useless on sst2 with 5 examples (on dev, 40.0 "
         "against 40.0)."
     )
+
+
+def test_a_model_that_follows_the_labels_is_no_constant_guess_though_both_miss_a_group(builder):
+    labels, groups = ["neg", "pos"] * 50, ["large"] * 96 + ["small"] * 4
+    rows = Examples(text=[f"text {row}" for row in range(100)], label=labels, group=groups)
+    builder.split("sst2/test", rows)
+    builder.store.write_examples(train := Examples(text=[".", "!"], label=labels[:2]))
+    files = [examples_file(part.digest) for part in (train, rows)]
+    for series, guesses in {"able": labels[:96] + ["neg"] * 4, "constant": ["neg"] * 100}.items():
+        builder.cell(series, 2, 0, {"sst2/test": guesses}, dev_scores=[0], files=files)
+    content = efficiency_content(Pool([Run(builder.save(metric="worst_group"))]))
+    [warning] = [text for text in content.warnings if "constant guess" in text]
+    assert "as constant on sst2" in warning
+    assert "able" not in warning
+    printed = cells_of(paper_tables(content)["group_label_means"])
+    row = {heading: text for (_, series, heading), text in printed.items() if series == "able"}
+    assert (row["small, pos"], row["All rows"], row["Worst group"]) == ("0.0", "98.0", "0.0")

@@ -1,20 +1,15 @@
 import csv
 import io
 import json
-import re
-import shutil
-import string
-import subprocess
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from oodsweep.analysis.content import Section, Table
 from oodsweep.analysis.render.files import render, write_files
-from oodsweep.analysis.render.latex import to_latex
 from oodsweep.analysis.render.spreadsheet import to_csv
 from oodsweep.analysis.render.values import informative, rounded
+from oodsweep.analysis.scale import PERCENT
 from oodsweep.core.schema import digest_of
 
 
@@ -59,51 +54,18 @@ def test_rounding_hides_no_setting_and_no_sign():
 def test_a_table_may_ask_for_more_decimals():
     frame = pd.DataFrame({"id_score": [0.0871, 0.5], "dev_score": [0.0871, 0.02]})
     frame.attrs["decimals"] = 3
-    assert r"0.087 & 0.087 \\" in to_latex(frame, "").decode()
+    assert rounded(frame["id_score"])[0] == rounded(frame["dev_score"])[0] == "0.087"
 
 
-def test_latex_is_escaped():
-    frame = pd.DataFrame({"id_score": [1.5], "name": ["[a] \\input{x} 5% $&#~^\nb"]})
-    lines = to_latex(frame, "one\ntwo").decode().splitlines()
-    assert [lines[0], lines[3]] == ["% one two", r"\begin{tabular}{rl}"]
-    assert lines[5] == r"ID score & name \\"
-    assert lines[7] == (
-        r"1.50 & {[}a{]} \textbackslash{}input\{x\} 5\% \$\&\#"
-        r"\textasciitilde{}\textasciicircum{} b \\"
-    )
+def test_the_order_of_a_sum_does_not_change_how_it_is_rounded():
+    assert {PERCENT.show(value) for value in np.nextafter(69.25, [0, 100])} == {"69.2"}
+    assert set(rounded(pd.Series(np.nextafter(69.125, [0, 100])))) == {"69.12"}
 
 
 def test_readers_get_no_empty_column_and_constant_names_once():
     frame = pd.DataFrame({"id": "sst2", "size": [8, 32], "low": np.nan, "score": 50.0})
     narrow, shared = informative(frame)
     assert (list(narrow), shared) == (["size", "score"], "id: sst2")
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(shutil.which("pdflatex") is None, reason="pdflatex is not on PATH")
-def test_latex_tables_compile_whatever_their_names_hold(tmp_path):
-    names = [
-        string.punctuation,
-        "[a]",
-        "*",
-        "情感・データ",
-        "Świetny «ą» þ",
-        "a→b ±β≥γ",
-        "😀\u200b",
-    ]
-    names += ["".join(map(chr, range(start, start + 32))) for start in range(0xA0, 0x180, 32)]
-    names += ["–—…‘’“”", "＄＆＃｛＼", "😀\u200b"]
-    frame = pd.DataFrame({"the_name": names, "%": -1.5, "gaps": np.nan})
-    (tmp_path / "table.tex").write_bytes(to_latex(frame, "見出し\n\\stop"))
-    (tmp_path / "paper.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs}\showoutput"
-        r"\begin{document}\input{table}\end{document}"
-    )
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "paper"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
-    assert result.returncode == 0, result.stdout[-1500:]
-    typeset = re.findall(rb"OT1/cmr/m/n/10 (.)\n", (tmp_path / "paper.log").read_bytes())
-    assert b"QingGan" in b"".join(typeset)
 
 
 def test_names_stay_in_their_folder_and_apart(tmp_path):

@@ -64,9 +64,9 @@ def test_files_and_tables(awkward):
     for file in awkward.glob("tables/*.csv"):
         with file.open(encoding="utf-8", newline="") as lines:
             assert not [x for row in csv.reader(lines) for x in row if x.startswith(("=", "@"))]
-    latex = (awkward / "tables/ood_means.tex").read_text("utf-8")
+    latex = re.sub(r" |\\\\", "", (awkward / "tables/scores.tex").read_text("utf-8"))  # Names wrap.
     assert r"\$x\textasciicircum{}\$" in latex
-    assert r"\_o\textless{}img src=x\textgreater{} 50\%\textbar{}\#\textbackslash{}" in latex
+    assert r"\_o\textless{}imgsrc=x\textgreater{}50\%\textbar{}\#\textbackslash{}" in latex
     assert "<i>" not in (page := (awkward / "report.html").read_text("utf-8"))
     assert "&lt;i&gt;" in page
 

@@ -17,7 +17,7 @@ from support.texts import reviews, write_rows
 def _without_reports(monkeypatch):
     """They take most of the time, and these tests read only manifests and stores."""
     content = SimpleNamespace(sections=[], headline=None, findings=[], warnings=[])
-    monkeypatch.setattr("oodsweep.analysis.report.write_report", lambda folder: content)
+    monkeypatch.setattr("oodsweep.analysis.report.write_report", lambda *given: content)
 
 
 @pytest.fixture
