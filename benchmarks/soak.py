@@ -1,9 +1,10 @@
 """Kill a sweep's driver and workers at seeded random moments, and compare with a clean run.
 
-    .venv/bin/python benchmarks/soak.py [--kills 21] [--seed 0] [--keep FOLDER]
+    .venv/bin/python benchmarks/soak.py [--search auto] [--kills 21] [--seed 0] [--keep FOLDER]
 
-The sweep is a TPE search with pruning on a tiny model, so that each trial depends on those before
-it. Exits 0 only if the tables are the clean run's, and Optuna and MLflow hold each trial once.
+The sweep is the automatic search, or TPE with pruning, on a tiny model: in both, each trial depends
+on those before it. The clean run has twice the slots, so that idle ones run trials ahead of time.
+Exits 0 only if the tables are the clean run's, and Optuna and MLflow hold each trial once.
 """
 
 import argparse
@@ -24,17 +25,31 @@ from oodsweep.sweeps.tracking.connection import QUIET
 from support.models import save_model
 from support.processes import Started, guarded, kill, trial_workers, wait_for
 from support.studies import COMMAND, efficiency_study, table
+from support.texts import reviews, write_rows
 
-CELLS = {"sizes": [16, 64], "seeds": [0, 1, 2]}
-TRIALS_A_KILL = 5
-TRIALS_TO_SPARE = 18
-"""Left after the last kill, so that the sweep cannot end before it."""
+RATES = {"learning_rate": {"low": 1e-4, "high": 3e-2, "log": True}}
+SEARCHES = {
+    "auto": {
+        "sizes": [16, 32, 64],
+        "seeds": list(range(8)),
+        "search": {"sampler": "auto"},
+        "train": {"batch_size": 8},
+    },
+    "tpe": {
+        "sizes": [16, 64],
+        "seeds": [0, 1, 2],
+        "search": {"sampler": "tpe", "trials": 20, "pruner": "median", "space": RATES},
+        "train": {"steps": 60, "batch_size": 8, "max_length": 32},
+    },
+}
+SHARE_TO_SPARE = 0.2
+"""The share of the trials left after the last kill, so that the sweep cannot end before it."""
 
 
 class Soak:
-    def __init__(self, study: Path, folder: Path) -> None:
+    def __init__(self, study: Path, folder: Path, *options: str) -> None:
         self.out, self.log = folder, folder.with_suffix(".log")
-        self.command = [*COMMAND, "run", study, "--out", folder]
+        self.command = [*COMMAND, "run", study, "--out", folder, *options]
         self.env = guarded(folder.parent / "home")
         self.kills: Counter[str] = Counter()
         self.driver = Started(self.command, self.env, self.log)
@@ -65,14 +80,15 @@ class Soak:
         assert self.driver.wait() == 0, self.driver.output
 
 
-def schedule(kills: int, rng: random.Random) -> list[tuple[str, int]]:
+def schedule(kills: int, trials: int, rng: random.Random) -> list[tuple[str, int]]:
     """Victims, and how many trials are done before each dies. A third of them are drivers."""
     drivers, early = kills // 4, kills // 3 - kills // 4
     rounds = [["driver", "starting driver"]] * early + [["driver"]] * (drivers - early)
     rounds += [["worker"]] * (kills - drivers - early)
     rng.shuffle(rounds)
     victims = [victim for each in rounds for victim in each]
-    return [(victim, n * TRIALS_A_KILL + rng.randint(1, 2)) for n, victim in enumerate(victims)]
+    apart = (1 - SHARE_TO_SPARE) * trials / kills
+    return [(victim, int(n * apart) + rng.randint(1, 2)) for n, victim in enumerate(victims)]
 
 
 def optuna_states(folder: Path) -> Counter[str]:
@@ -93,27 +109,31 @@ def mlflow_states(folder: Path) -> Counter[str]:
     return Counter(f"{run.data.tags['level']} {run.info.status}" for run in runs)
 
 
-def write_study(folder: Path, kills: int) -> Path:
-    cells = len(CELLS["sizes"]) * len(CELLS["seeds"])
-    space = {"learning_rate": {"low": 1e-4, "high": 3e-2, "log": True}}
-    trials = (kills * TRIALS_A_KILL + TRIALS_TO_SPARE) // cells
-    search = {"sampler": "tpe", "trials": trials, "pruner": "median", "space": space}
-    train = {"steps": 60, "batch_size": 8, "max_length": 32}
+def write_study(folder: Path, search: str) -> Path:
+    """A fifth of the labels are wrong, as a perfect dev score would end a search at once."""
     silence_libraries()
     model = save_model(folder / "tiny-bert", "bert")
-    return efficiency_study(folder, model, search=search, train=train, **CELLS)
+    study = efficiency_study(folder, model, **SEARCHES[search])
+    for seed, (split, count) in enumerate({"train": 120, "dev": 200, "test": 200}.items()):
+        rows = reviews(count, seed)
+        for row in rows[::5]:
+            row["label"] = "negative" if row["label"] == "positive" else "positive"
+        write_rows(folder / f"films-{split}.jsonl", rows)
+    return study
 
 
-def soak(folder: Path, kills: int, seed: int) -> bool:
-    study, rng, started = write_study(folder, kills), random.Random(seed), time.monotonic()
-    clean = Soak(study, folder / "clean")
+def soak(folder: Path, search: str, kills: int, seed: int) -> bool:
+    study, rng, started = write_study(folder, search), random.Random(seed), time.monotonic()
+    clean = Soak(study, folder / "clean", "--set", "resources.cpu=0.5")
     with clean.driver:
         clean.finish()
-    print(f"Clean run: {clean.done()} trials in {time.monotonic() - started:.0f} s", flush=True)
+    trials, seconds = len(table(clean.out, "trials")), time.monotonic() - started
+    unused = clean.done() - trials
+    print(f"Clean run: {trials} trials, and {unused} unused ones, in {seconds:.0f} s", flush=True)
     started = time.monotonic()
     soaked = Soak(study, folder / "soaked")
     try:
-        for victim, after in schedule(kills, rng):
+        for victim, after in schedule(kills, trials, rng):
             soaked.strike(victim, after, rng)
         soaked.finish()
     finally:
@@ -133,6 +153,7 @@ def soak(folder: Path, kills: int, seed: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--search", choices=SEARCHES, default="auto")
     parser.add_argument("--kills", type=int, default=21)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="A new folder to leave both runs in.")
@@ -140,7 +161,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = (arguments.keep or Path(scratch) / "soak").absolute()
         folder.mkdir(parents=True)
-        sys.exit(0 if soak(folder, arguments.kills, arguments.seed) else 1)
+        sys.exit(0 if soak(folder, arguments.search, arguments.kills, arguments.seed) else 1)
 
 
 if __name__ == "__main__":
