@@ -29,7 +29,7 @@ def reviews(source: str, diagnostics: Diagnostics) -> dict[str, Examples]:
         rows = [row for row in csv.reader(file) if row[2] == source]
     names = {"0": "negative", "1": "positive"}
     examples = Examples([row[0].strip() for row in rows], label=[names[row[1]] for row in rows])
-    return _split(examples, 0.2, diagnostics)
+    return _split(examples, diagnostics, dev_share=0.1, test_share=0.2)
 
 
 def python_prose(diagnostics: Diagnostics) -> dict[str, Examples]:
@@ -37,7 +37,8 @@ def python_prose(diagnostics: Diagnostics) -> dict[str, Examples]:
     from pydoc_data.topics import topics
 
     examples = Examples(_sentences("\n\n".join(topics[name] for name in sorted(topics))))
-    return _split(examples, 0.5, diagnostics)
+    # There are only some 1,200, and a steady threshold takes over 150 in dev.
+    return _split(examples, diagnostics, dev_share=0.2, test_share=0.5)
 
 
 def licence_prose(diagnostics: Diagnostics) -> dict[str, Examples]:
@@ -59,10 +60,12 @@ def licence_prose(diagnostics: Diagnostics) -> dict[str, Examples]:
     return {"test": Examples(sentences)}
 
 
-def _split(examples: Examples, test_share: float, diagnostics: Diagnostics) -> dict[str, Examples]:
-    """Give a share of the examples to test, a tenth to dev, and the rest to train."""
+def _split(
+    examples: Examples, diagnostics: Diagnostics, *, dev_share: float, test_share: float
+) -> dict[str, Examples]:
+    """Give these shares of the examples to dev and test, and the rest to train."""
     rest, test = split_off(examples, test_share)
-    train, dev = split_off(rest, 0.1 / (1 - test_share))
+    train, dev = split_off(rest, dev_share / (1 - test_share))
     diagnostics.note(
         f"a seeded split into {len(train):,} train, {len(dev):,} dev, {len(test):,} test."
     )

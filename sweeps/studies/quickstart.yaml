@@ -1,17 +1,19 @@
 name: quickstart
-description: Which method needs the fewest labelled sentences, and does it carry over to IMDb?
+description: Does a stronger model need fewer labels, and is it then more robust to typos?
 kind: efficiency
-task: classification
 data:
-  # Rotten Tomatoes sentences (Pang and Lee 2005) and IMDb reviews (Maas et al. 2011).
-  # For your own files: {train: train.csv, test: test.csv}
-  sentences: {source: demo-sentences, limit: 1000}
-  imdb: {source: demo-imdb, limit: 300}
+  # Rotten Tomatoes sentences (Pang and Lee 2005). For your own: {train: train.csv, test: test.csv}
+  sentences: {source: demo-sentences, limit: 1000, shifts: [typos]}
 id: [sentences]
-ood: [imdb]
 models:
-  - {name: google/bert_uncased_L-2_H-128_A-2, label: BERT-Tiny}
-methods: [finetune, linear_probe]
-sizes: [64, 256, 1024]
-seeds: [0, 1, 2]
-# No `train` and no `search`: the learning rate, the epochs, C and max_length are found for you.
+  - name: google/bert_uncased_L-2_H-128_A-2
+    label: BERT-Tiny
+    methods: [finetune]
+    # Leave this line out, and the search finds these. That takes a few minutes more.
+    train: {learning_rate: 3.0e-4, epochs: 3, min_steps: 200}
+  - name: sentence-transformers/all-MiniLM-L6-v2
+    label: MiniLM
+    methods: [linear_probe]
+sizes: [100, 400, 1600]
+seeds: [0, 1, 2, 3]
+dev_limit: 400
