@@ -1,14 +1,21 @@
 """Writes the first screen of an efficiency study's report."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
+from typing import Any
 
 import pandas as pd
 
 from oodsweep.analysis.content import Summary
 from oodsweep.analysis.efficiency.doubt import Doubt
-from oodsweep.analysis.efficiency.findings import UNDECIDED, factor_text, mean_score, tied_on_dev
+from oodsweep.analysis.efficiency.findings import (
+    UNDECIDED,
+    factor_text,
+    interval_text,
+    mean_score,
+    tied_on_dev,
+)
 from oodsweep.analysis.efficiency.labels_needed import Need, about, dev_sentence, need_sentence
 from oodsweep.analysis.efficiency.means import seed_means
 from oodsweep.analysis.efficiency.pool import Pool
@@ -18,6 +25,8 @@ from oodsweep.analysis.prose import counted, listed
 
 _MOST_SETS = 2
 _MOST_DOUBTS = 2
+_MOST_STATED = 2
+"""Up to this many comparisons of a kind get a sentence each, even if none is established."""
 
 
 def efficiency_summary(
@@ -112,13 +121,14 @@ def _best(pool: Pool, sets: list[str]) -> Iterator[str]:
 
 
 def _comparisons(pool: Pool, ratios: pd.DataFrame, gains: pd.DataFrame) -> Iterator[str]:
-    """Name the series whose efficiency or robustness differs clearly from the baseline's."""
+    """State the few comparisons with the baseline, or of many, those that are established."""
     ratios, gains = ratios[ratios["seeds"] > 1], gains[gains["seeds"] > 1]
     for table, measure, words in [
-        (ratios, "sample efficiency", ("needs fewer examples", "needs more examples")),
+        (ratios, "sample efficiency", ("is more sample-efficient", "is less sample-efficient")),
         (gains, "robustness at equal ID score", ("is more robust", "is less robust")),
     ]:
-        if table.empty:
+        if len(table) <= _MOST_STATED:
+            yield from (_comparison(pool, row, measure, words) for row in table.itertuples())
             continue
         sides = [table[table["verdict"] == verdict] for verdict in ("better", "worse")]
         verdicts = [
@@ -135,12 +145,41 @@ def _comparisons(pool: Pool, ratios: pd.DataFrame, gains: pd.DataFrame) -> Itera
         yield f"Against {pool.baseline}, {listed(verdicts, most=4)}.{rest}"
 
 
+def _comparison(pool: Pool, row: Any, measure: str, words: tuple[str, str]) -> str:
+    """State a row of sample efficiency or of effective robustness, with its interval.
+
+    Args:
+        pool: The results.
+        row: The row.
+        measure: What its table measures.
+        words: What to say of a series that is better, and of one that is worse.
+    """
+    scale = pool.scale
+    if hasattr(row, "ratio"):
+        show: Callable[[float], str] = factor_text
+        fact = f"{pool.baseline} needs {show(row.ratio)} times as many examples as {row.series}"
+    else:
+        show = scale.show_difference
+        fact = (
+            f"{row.series} gains {show(row.effective_robustness)}{scale.if_percent(' points')} "
+            f"over {pool.baseline} on {row.ood}"
+        )
+    verdicts = {"better": f"{row.series} {words[0]}", "worse": f"{row.series} {words[1]}"}
+    verdict = (verdicts | {"tie": "a tie"}).get(row.verdict)
+    interval = interval_text(row.low, row.high, row.seeds, show)
+    return (
+        f"For the same {scale.title} on {row.id}, {fact} ({interval}): "
+        f"{verdict or f'no difference in {measure} is established'}."
+    )
+
+
 def _evidence(pool: Pool, rows: pd.DataFrame) -> str:
     """Give the sizes of a series' established differences, from either table of them."""
     several_sets, unit = pool.cells["id"].nunique() > 1, pool.scale.if_percent(" points")
     if "ratio" in rows:
         return listed(
-            f"{factor_text(max(r.ratio, 1 / r.ratio))} times{f' on {r.id}' * several_sets}"
+            f"ratio {factor_text(r.ratio)}{f' on {r.id}' * several_sets}, 95% interval "
+            f"{factor_text(r.low)} to {factor_text(r.high)}"
             for r in rows.itertuples()
         )
     if len(rows) > 2:

@@ -129,9 +129,16 @@ def test_the_answer_has_the_numbers_of_the_terminal_and_the_tables(efficiency, t
     needed = cells_of(paper_tables(efficiency)["labels_needed"])["", LONG, "sst2"]
     size, low, high = re.findall(r"\d+", needed)
     assert re.search(f"about {size} labels .* {low} to {high}", efficiency.summary.answer[0])
-    builder = planted_run(tmp_path, sizes=[32], rows=400, noise=3)
+    builder = planted_run(tmp_path, sizes=[32, 2048], rows=400, noise=2)
     content = efficiency_content(Pool([Run(builder.save())]))
-    on_id, on_ood = content.summary.answer[:2]
+    on_id, on_ood, *comparisons = content.summary.answer
+    for name, sentence in zip(
+        ["sample_efficiency", "effective_robustness"], comparisons, strict=True
+    ):
+        [printed] = cells_of(paper_tables(content)[name]).values()
+        value, low, high = re.findall(r"[-+.\d]+", printed)
+        assert f" {value} " in sentence
+        assert f"{low} to {high}" in sentence
     assert f" is {content.headline['ID test'][0]} (" in on_id
     assert f" is {content.headline['OOD imdb'][0]} on imdb (" in on_ood
 

@@ -60,6 +60,16 @@ def test_the_answer_advises_a_detector_only_if_data_chose_it(builder, ood_dev, o
     assert detection_content(builder.save(ood_dev=ood_dev)).summary.answer[0].startswith(opening)
 
 
+@pytest.mark.parametrize(("auroc", "words"), [(90, "20.0 points above"), (60, "10.0 points below")])
+def test_the_answer_sets_the_detector_against_the_better_baseline(builder, auroc, words):
+    builder.cell({"d": scorer(90, auroc)})
+    builder.cell({"length": scorer(50, 50), "unigram": scorer(50, 70)}, model="none")
+    assert (
+        f"{words} unigram"
+        in detection_content(builder.save(ood_dev="other/test")).summary.answer[1]
+    )
+
+
 def test_ties_between_settings_are_counted(builder):
     builder.cell({"d": scorer(60, 99)}, [variant("d", t=500), variant("d", t=700)])
     assert "1 of 1 choices were ties" in told(found, builder)[-1]
