@@ -77,6 +77,7 @@ class Results:
         folder: The run folder.
         tables: The report's tables by name, such as `trials`, `best`, `robustness` or `detection`.
         headline: The best models or detectors, formatted for printing.
+        answer: What the study found, in the few sentences that open the report.
         findings: The report's conclusions, a sentence or two each.
         warnings: What to know before trusting the scores, and any fault of the run itself.
         complete: Whether every cell has a result. If not, `status` says why.
@@ -85,6 +86,7 @@ class Results:
     folder: Path
     tables: dict[str, pd.DataFrame]
     headline: pd.DataFrame
+    answer: list[str]
     findings: list[str]
     warnings: list[str]
     complete: bool
@@ -371,4 +373,5 @@ def _results(folder: Path, content: Content) -> Results:
     items = (item for section in content.sections for item in section.items)
     tables = {item.name: item.frame for item in items if isinstance(item, Table)}
     complete = all(cell.state == "done" for cell in Manifest.load(folder).cells)
-    return Results(folder, tables, content.headline, content.findings, content.warnings, complete)
+    told = content.summary.answer, content.findings, content.warnings
+    return Results(folder, tables, content.headline, *told, complete)

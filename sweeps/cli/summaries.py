@@ -27,8 +27,10 @@ def ending(results: api.Results) -> str:
 
 
 def show_results(results: api.Results) -> None:
-    """Print a finished run's best models, warnings and failures, and where its report is."""
+    """Print a run's best models, answer, warnings and failures, and where its report is."""
     show_table(results.headline, floats=".1f")
+    for sentence in results.answer:
+        say(sentence)
     warn(results.warnings)
     _show_failures(api.status(results.folder))
     say(str(results.report), "Report", "bold")

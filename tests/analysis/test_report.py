@@ -6,13 +6,17 @@ import zlib
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+import oodsweep
 from oodsweep.analysis.efficiency.figures import setting_figure
 from oodsweep.analysis.efficiency.pool import Pool
 from oodsweep.analysis.report import write_report
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.style import series_styles
+from oodsweep.core.errors import InputError
 from oodsweep.core.storage.manifest import TrialRecord
+from oodsweep.sweeps.cli.main import app
 from support.efficiency_runs import BASE, BETTER, ZERO_SHOT, Planted, RunBuilder, planted_run
 
 pytestmark = pytest.mark.slow
@@ -117,6 +121,19 @@ def test_a_run_with_no_cell_done(tmp_path, kind):
     scores = pd.read_csv(tmp_path / f"tables/{'robustness' if kind == 'efficiency' else kind}.csv")
     assert scores.empty
     assert {"id", "ood", "size", "seed"} <= set(scores)
+
+
+def test_the_command_takes_a_layout_and_ends_with_the_answer(tmp_path):
+    folder = planted_run(tmp_path, [BASE, ZERO_SHOT], [], sizes=[32], seeds=[0], rows=20).save()
+    options = ["--width", "3", "--font-size", "8", "--order", "untrained"]
+    printed = CliRunner().invoke(app, ["report", str(folder), *options], catch_exceptions=False)
+    assert "The best on sst2 dev is untrained" in printed.output
+    assert b"/MediaBox [ 0 0 216 " in (folder / "figures/learning-sst2.pdf").read_bytes()
+    assert r"\fontsize{8}" in (folder / "tables/scores.tex").read_text(encoding="utf-8")
+    before = files(folder, "tables")
+    with pytest.raises(InputError, match="'untrained'"):
+        oodsweep.report(folder, order=["untraned"])
+    assert files(folder, "tables") == before
 
 
 def test_a_run_whose_baseline_is_not_done(tmp_path):

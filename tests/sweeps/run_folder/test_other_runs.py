@@ -1,10 +1,10 @@
 """No run loses its work to another that takes its name or its path."""
 
 import shutil
-from types import SimpleNamespace
 
 import pytest
 
+from oodsweep.analysis.content import Content
 from oodsweep.core.errors import InputError
 from oodsweep.core.storage.manifest import Manifest
 from oodsweep.sweeps import api
@@ -16,7 +16,7 @@ from support.texts import reviews, write_rows
 @pytest.fixture(autouse=True)
 def _without_reports(monkeypatch):
     """They take most of the time, and these tests read only manifests and stores."""
-    content = SimpleNamespace(sections=[], headline=None, findings=[], warnings=[])
+    content = Content()
     monkeypatch.setattr("oodsweep.analysis.report.write_report", lambda *given: content)
 
 
