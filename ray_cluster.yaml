@@ -19,7 +19,7 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: REGISTRY/oodsweep:0.2.0
+  image: REGISTRY/oodsweep:0.3.0
   container_name: oodsweep
   run_options: ["--ulimit nofile=65536:65536"]
   worker_run_options: ["--gpus all"]

@@ -1,5 +1,5 @@
 # One image for the head and the workers, so that a new node installs nothing.
-# From the project's folder: docker build --file deploy/Dockerfile --tag REGISTRY/oodsweep:0.2.0 .
+# From the project's folder: docker build --file deploy/Dockerfile --tag REGISTRY/oodsweep:0.3.0 .
 #
 # The base has no CUDA, since torch brings its own. That is CUDA 13, which needs driver 580 or newer
 # on the host.

@@ -18,7 +18,7 @@ spec:
       spec:
         containers:
           - name: ray-head
-            image: REGISTRY/oodsweep:0.2.0
+            image: REGISTRY/oodsweep:0.3.0
             env:
               # Ray cannot say what it may grow to. Keep this true to the worker groups.
               - {name: OODSWEEP_SCALES_TO, value: "[{cpu: 8, gpu: 1, count: 8}]"}
@@ -41,7 +41,7 @@ spec:
         spec:
           containers:
             - name: ray-worker
-              image: REGISTRY/oodsweep:0.2.0
+              image: REGISTRY/oodsweep:0.3.0
               resources:
                 requests: {cpu: "8", memory: 28Gi, nvidia.com/gpu: "1"}
                 limits: {cpu: "8", memory: 28Gi, nvidia.com/gpu: "1"}

@@ -6,7 +6,7 @@ Each name is imported when it is first used, so that `import oodsweep` takes a m
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _FOR_PLUGINS = {
     "Batch": "core.networks.batches",
