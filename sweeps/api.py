@@ -142,19 +142,23 @@ def run(
     if out:
         require_idle(Path(out).expanduser())
     from oodsweep.sweeps.cluster.startup import check_address, head_start, is_fresh
+    from oodsweep.sweeps.run_folder.receipt import Receipt
 
     early = not address and is_fresh()
     loaded = _load(study, overrides)  # First, so that a typo is reported at once.
     check_address(address)
     folder = Path(out or default_folder(loaded.name)).expanduser()
+    options = RunOptions(address, store, optuna, mlflow, retry_failed)
+    receipt = Receipt(loaded, find_study(study), folder, options)
+    if unchanged := receipt.read():
+        return _results(folder, unchanged)
     with head_start(loaded, folder, wanted=early):
         from oodsweep.sweeps.driver import drive
         from oodsweep.sweeps.tracking.sync import check_server
 
         check_server(mlflow)
-        options = RunOptions(address, store, optuna, mlflow, retry_failed)
-        made = _checked_plan(loaded, study, out)
-        content = drive(made, folder, options, listener or Listener(), find_study(study), started)
+        made, listener = _checked_plan(loaded, study, out), listener or Listener()
+        content = drive(made, folder, options, listener, find_study(study), started, receipt)
     return _results(folder, content)
 
 

@@ -28,6 +28,7 @@ from oodsweep.sweeps.run_folder.layout import FETCHED_FILE, RESOLVED_FILE, locke
 from oodsweep.sweeps.run_folder.log import RunLog
 from oodsweep.sweeps.run_folder.options import RunOptions
 from oodsweep.sweeps.run_folder.ownership import path_from
+from oodsweep.sweeps.run_folder.receipt import Receipt
 from oodsweep.sweeps.run_folder.repairs import Repairs
 from oodsweep.sweeps.scheduling.cell_run import CellRun
 from oodsweep.sweeps.scheduling.deadline import Deadline, StopJobsError
@@ -42,7 +43,13 @@ SAVE_EVERY = 2.0
 
 
 def drive(
-    plan: Plan, folder: Path, options: RunOptions, listener: Listener, source: Path, started: float
+    plan: Plan,
+    folder: Path,
+    options: RunOptions,
+    listener: Listener,
+    source: Path,
+    started: float,
+    receipt: Receipt,
 ) -> Content:
     """Do all that is left of a planned study, and write its report.
 
@@ -53,6 +60,7 @@ def drive(
         listener: Is told of progress.
         source: The study's file.
         started: When the study's budget began to count, by `time.monotonic`.
+        receipt: Is written if the run leaves nothing for another to do or to mend.
 
     Returns:
         The report's content, with any warnings about the run itself.
@@ -77,7 +85,11 @@ def drive(
                     content = driver.complete(storage, repairs)
                 finally:
                     sync.stop()
-            content.warnings += filter(None, [*warnings, *repairs.warnings(), sync.finish()])
+            warnings = [*driver.warnings(), *warnings, *repairs.warnings()]
+            warnings += filter(None, [sync.finish()])
+            if driver.is_complete and not warnings:
+                receipt.write(plan.inputs, plan.cells, content)
+            content.warnings += warnings
             for warning in content.warnings:
                 log.warning(warning)
             return content
@@ -145,6 +157,17 @@ class _Driver:
             except DamagedError as error:
                 repairs.mend(self.manifest, error)
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether every cell has a result, and the budget has kept no further job from running."""
+        return not self.deadline.passed and all(c.state == "done" for c in self.manifest.cells)
+
+    def warnings(self) -> list[str]:
+        """What the user should know of this run, besides the report's warnings."""
+        searches = (run.search for run in self.sweep.runs if run.search)
+        rejected = [text for search in searches for text in search.rejected]
+        return [*self.deadline.warnings(self.manifest), *rejected]
+
     def _search_and_score(self) -> None:
         """Take in the stored work, and start Ray only if that leaves any to do."""
         self.sweep.on_change = self._update_record
@@ -169,11 +192,7 @@ class _Driver:
     def _report(self) -> Content:
         from oodsweep.analysis.report import write_report
 
-        content = write_report(self.backup.folder)
-        content.warnings += self.deadline.warnings(self.manifest)
-        for run in self.sweep.runs:
-            content.warnings += run.search.rejected if run.search else []
-        return content
+        return write_report(self.backup.folder)
 
     def _warn(self, text: str) -> None:
         self.log.warning(text)

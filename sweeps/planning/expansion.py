@@ -58,12 +58,14 @@ class Expansion:
         datasets: All its data.
         refs: Its resolved models by title. One that could not be fetched is missing.
         name: The name of the ID set.
+        checked: Whether the cells' models and plug-ins are tried.
     """
 
     def __init__(
-        self, study: Study, datasets: Datasets, refs: dict[str, ModelRef], name: str
+        self, study: Study, datasets: Datasets, refs: dict[str, ModelRef], name: str, checked: bool
     ) -> None:
         self.study, self.datasets, self.refs, self.id = study, datasets, refs, name
+        self.checked = checked
         self.train = datasets.splits[f"{name}/train"]
         self.task = TASKS[study.task]
         self.classes = tuple(self.task.head_outputs(self.train))
@@ -81,7 +83,8 @@ class Expansion:
                 samples = self.samples_of(training) if has_sizes else without_size
                 cells += self._cells(training, samples)
         cells += self.cells_without_model()
-        self.datasets.notes += check_cells(cells)
+        if self.checked:
+            self.datasets.notes += check_cells(cells)
         return cells
 
     def cells_without_model(self) -> list[Cell]:

@@ -4,28 +4,22 @@ import importlib.metadata
 import platform
 from collections import Counter
 from dataclasses import dataclass
-from pkgutil import resolve_name
 from typing import Literal
 
-from oodsweep.core.errors import InputError, UnreachableError
 from oodsweep.core.models.config import ModelRef
-from oodsweep.core.models.files import fetch_weights, resolve_model
+from oodsweep.core.models.files import fetch_weights
 from oodsweep.core.models.loading import silence_libraries
 from oodsweep.core.storage.manifest import Manifest, SplitRecord
 from oodsweep.core.storage.store import Store
 from oodsweep.sweeps.config.kind import kind_of
 from oodsweep.sweeps.config.loading import resolved
 from oodsweep.sweeps.config.study import Study
-from oodsweep.sweeps.config.trainings import extent, trainings_of
 from oodsweep.sweeps.planning.audit import audit_splits, audit_warnings
 from oodsweep.sweeps.planning.cells import Cell
-from oodsweep.sweeps.planning.datasets import Datasets, load_datasets
-from oodsweep.sweeps.planning.expansion import Expansion
-from oodsweep.sweeps.planning.method_inputs import frozen_models
+from oodsweep.sweeps.planning.datasets import Datasets
+from oodsweep.sweeps.planning.inputs import read_inputs
 from oodsweep.sweeps.planning.scoring_check import check_scoring, scoring_plugins
 
-MAX_CELLS = 50_000
-MAX_TRIALS = 1_000_000
 _PACKAGES = ("oodsweep", "torch", "transformers", "ray", "optuna", "mlflow")
 
 
@@ -40,6 +34,8 @@ class Plan:
     unchecked: list[str]
     """What could not be fetched. Cells that need it are missing."""
     default_sampler: Literal["auto", "given"] = "auto"
+    inputs: str = ""
+    """The digest of the `Inputs` that it was made from."""
 
     def manifest(self, store: str) -> Manifest:
         """The manifest before any work. `store` is the store's URI, or its path in the folder."""
@@ -102,43 +98,20 @@ def make_plan(study: Study, *, partial: bool = False, stored: Manifest | None = 
         InputError: For the first fault.
     """
     silence_libraries()
-    _check_size(study)
-    default_sampler = stored.default_sampler if stored else "auto"
-    keeps_default = default_sampler != "auto" and study.search.sampler is None
-    if keeps_default:
-        search = study.search.model_copy(update={"sampler": default_sampler})
-        study = study.model_copy(update={"search": search})
-    datasets = load_datasets(study, stored)
-    if keeps_default:
-        datasets.notes.append(
-            "This run folder was begun without the automatic search, and goes on so. Set "
-            "`search.sampler: auto` to have settings that the study leaves out found on dev."
-        )
-    unreachable = list(datasets.unreachable)
-    wanted = {model.title: (model.name, model.revision) for model in study.models}
-    others = kind_of(study).other_models() | frozen_models(trainings_of(study))
-    wanted |= {title: (name, None) for title, name in others.items()}
-    refs = {}
-    for title, (name, revision) in wanted.items():
-        try:
-            refs[title] = resolve_model(name, revision)
-        except UnreachableError as error:
-            unreachable.append(error)
-    if unreachable and not partial:
-        raise unreachable[0]
-    for model in [] if partial else refs.values():
+    inputs = read_inputs(study, stored)
+    if inputs.unreachable and not partial:
+        raise inputs.unreachable[0]
+    for model in [] if partial else inputs.models.values():
         fetch_weights(model)  # First, so that the checks see them.
-    check_scoring(study, datasets)
-    expansion_class: type[Expansion] = resolve_name(kind_of(study).expansion)
-    expansions = [expansion_class(study, datasets, refs, name) for name in datasets.ids]
-    cells = [cell for expansion in expansions for cell in expansion.cells()]
+    check_scoring(inputs.study, inputs.datasets)
     return Plan(
-        study,
-        datasets,
-        list(refs.values()),
-        cells,
-        list(dict.fromkeys(map(str, unreachable))),
-        default_sampler,
+        inputs.study,
+        inputs.datasets,
+        list(inputs.models.values()),
+        inputs.cells(),
+        list(dict.fromkeys(map(str, inputs.unreachable))),
+        inputs.default_sampler,
+        inputs.digest,
     )
 
 
@@ -147,12 +120,3 @@ def _version(package: str) -> str:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:  # A job can bring oodsweep's code with it.
         return "not installed"
-
-
-def _check_size(study: Study) -> None:
-    cells, trials = extent(study)
-    if cells > MAX_CELLS or trials > MAX_TRIALS:
-        raise InputError(
-            f"The study has {cells:,} cells and {trials:,} trials. The limits are {MAX_CELLS:,} "
-            f"and {MAX_TRIALS:,}: split it into several."
-        )

@@ -46,6 +46,9 @@ class RunLog:
             raise
         self._add("INFO", "Finished.")
 
+    def unchanged(self) -> None:
+        self._add("INFO", "Nothing has changed since the last run, which finished.")
+
     def warning(self, text: str) -> None:
         self._add("WARNING", text)
 

@@ -15,6 +15,7 @@ import yaml
 from oodsweep.core.detectors import DETECTORS
 from oodsweep.sweeps import api, driver
 from oodsweep.sweeps.cluster.worker import do_job
+from oodsweep.sweeps.run_folder.receipt import Receipt
 from oodsweep.sweeps.scheduling.jobs import TrainJob
 from support.texts import GADGETS, RECIPES, WEATHER, prose, reviews, write_rows
 
@@ -77,7 +78,8 @@ class Killed(BaseException):
 class Inline:
     """Runs the real driver and jobs in this process, without the seconds that Ray takes to start.
 
-    `slots` jobs are out at a time, and with `newest_first` they end in the reverse order.
+    `slots` jobs are out at a time, and with `newest_first` they end in the reverse order. Unless
+    `receipt` is set, it neither writes nor reads one, so that a second run plans and resumes.
     """
 
     slots: int = 1
@@ -85,6 +87,7 @@ class Inline:
     die_after: int | None = None
     mlflow: bool = False
     report: bool = False
+    receipt: bool = False
     jobs: list = field(default_factory=list)
 
     def run(self, study, out, **arguments):
@@ -93,7 +96,12 @@ class Inline:
 
     @contextlib.contextmanager
     def patched(self):
-        with mock.patch.object(driver, "execute", self._execute), self._sync(), self._figures():
+        with (
+            mock.patch.object(driver, "execute", self._execute),
+            mock.patch.object(Receipt, "applies", Receipt.applies if self.receipt else False),
+            self._sync(),
+            self._figures(),
+        ):
             yield
 
     @property
