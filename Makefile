@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(TEST_OPTIONS)
 ENDS ?= oldest newest
 STUDY ?= benchmarks/finetune.yaml
 SITE := import sysconfig; site = sysconfig.get_path("purelib")
@@ -15,7 +15,7 @@ AT_EACH_END := tests/versions/check_studies.py tests/sweeps/cluster/test_ray_int
 install: $(VENV)/installed
 
 $(BIN)/python:
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "oodsweep needs Python 3.11 or newer: set PYTHON=")'
+	$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "oodsweep needs Python 3.11 to 3.14: set PYTHON=")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/runnable: pyproject.toml constraints.txt | $(BIN)/python

@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import sys
 
@@ -16,6 +17,9 @@ def pytest_ignore_collect(collection_path, config):
     return not any(b"pytest.mark.gpu" in file.read_bytes() for file in files) or None
 
 
+gc.set_threshold(100_000)  # As the command does. Or else imports take half as long again.
+# The tests keep every core busy with processes, and idle threads of BLAS would spin.
+os.environ["OMP_NUM_THREADS"] = "1"
 # At Ray's own low priority, its workers would starve beside the other test process.
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
@@ -60,6 +64,43 @@ def _no_plugin_outlives_its_test_file():
         plugins._loaded.clear()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _quick_garbage_collection():
+    """Keep what exists, which is mostly the libraries' own, from being walked through again."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` reads the marks.
 def pytest_collection_modifyitems(items):
-    """Start the long tests of clusters first, so that no core idles at the end."""
+    """Mark the tests that run studies of a real model as slow, and start with those of clusters.
+
+    Those take longest, so no core idles at the end.
+    """
+    for item in items:
+        if "tiny" in item.fixturenames and hasattr(item.module, "Inline"):
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.path.parent.name != "cluster")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-skips", action="store_true", help="Fail a skipped test, unless it needs a GPU."
+    )
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return _refusing_a_skip((yield), item)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return _refusing_a_skip((yield), collector)
+
+
+def _refusing_a_skip(report, node):
+    if report.skipped and node.config.getoption("no_skips") and not node.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"--no-skips lets only GPU tests be skipped. {report.longreprtext}"
+    return report

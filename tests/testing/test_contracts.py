@@ -32,8 +32,12 @@ def model_for(tiny, method):
     return tiny("gpt2") if method in CAUSAL else tiny(initializer_range=0.1)
 
 
-class TestMethods(MethodContract):
-    @pytest.fixture(scope="class", params=[n for n in METHODS if METHODS[n].task != "qa"])
+def bench_of_each(*, trains, descends):
+    """The contract's fixture, for each of our methods that has these attributes."""
+    methods = {name: method for name, method in METHODS.items() if method.task != "qa"}
+    names = [n for n, m in methods.items() if (m.trains, m.descends) == (trains, descends)]
+
+    @pytest.fixture(scope="class", params=names)
     @classmethod
     def bench(cls, request, tiny, tmp_path_factory):
         cls.name, cls.model = request.param, model_for(tiny, request.param)
@@ -42,6 +46,27 @@ class TestMethods(MethodContract):
             {"train": {"steps": 100, "learning_rate": 3e-3}} if cls.name == "group_dro" else {}
         )
         return cls.trained(tmp_path_factory.mktemp(cls.name))
+
+    return bench
+
+
+class TestMethods(MethodContract):
+    bench = bench_of_each(trains=True, descends=True)
+
+
+class TestMethodsWithoutSteps(MethodContract):
+    bench = bench_of_each(trains=True, descends=False)
+    test_training_lowers_the_loss = None
+    test_gradients_are_the_stock_models_however_the_batch_is_cut = None
+
+
+class TestMethodsWithoutWeights(TestMethodsWithoutSteps):
+    bench = bench_of_each(trains=False, descends=False)
+    test_the_stored_weights_are_all_that_it_learnt = None
+
+
+def test_every_method_is_in_one_of_those_classes():
+    assert [name for name, method in METHODS.items() if method.descends and not method.trains] == []
 
 
 class TestDetectors(DetectorContract):
