@@ -41,6 +41,7 @@ class Rank:
     """One process of a sharded trial. Ray calls its methods, on any of the actor's threads."""
 
     def __init__(self) -> None:
+        gc.set_threshold(100_000)  # Or else collecting garbage takes a third of its imports' time.
         self._server: socket.socket | None = None
         self._device_index: int | None = None
         self._share_done = 0.0

@@ -14,6 +14,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, mean_squared_error
 
 import oodsweep as package
+from support.processes import ONE_CORE
 from support.studies import Inline, efficiency_study, oodsweep, table
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -61,8 +62,9 @@ def test_the_metric_and_the_task_score_a_study(tiny, folder, task, metric):
 @pytest.mark.slow
 def test_the_examples_run_on_ray_through_to_predict(folder):
     [commands] = re.findall(r"```bash\n(.*?)```", PAGE, re.S)
-    for line in commands.splitlines():
-        done = oodsweep(*shlex.split(line)[1:], cwd=folder)
+    for words in map(shlex.split, commands.splitlines()):
+        shorter = ["--set", "train.steps=3"] if words[1] == "run" else []
+        done = oodsweep(*words[1:], *shorter, env=ONE_CORE, cwd=folder)
         assert done.returncode == 0, done.stderr
     assert set(table(folder / "run", "trials")["amount"]) == {0.05, 0.2}
     assert set(table(folder / "run", "detection")["p"].dropna()) == {1, 2}

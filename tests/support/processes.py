@@ -17,6 +17,9 @@ PATIENCE = 300
 TOKEN = secrets.token_hex(32)
 """For Ray's authentication."""
 
+ONE_CORE = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}
+"""Gives an embedded Ray one worker, as each takes seconds to import torch."""
+
 _INHERITED = ("RAY_", "AWS_", "MLFLOW_", "OODSWEEP_", "XDG_", "HF_", "PYTEST_")
 
 
@@ -28,6 +31,7 @@ def guarded(home, **variables):
         "HOME": str(home),
         "MPLCONFIGDIR": _built_font_cache(),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "RAY_worker_niceness": "0",  # Or else workers starve beside the other test process.
         "HF_HUB_OFFLINE": "1",
         "AWS_EC2_METADATA_DISABLED": "true",
         "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -151,5 +155,11 @@ class Started:
         os.killpg(self.popen.pid, signal.SIGINT)
 
     def wait(self):
-        wait_for(lambda: (self.family(), self.popen.poll())[1] is not None, "the command ends")
+        def has_ended():
+            self.family()  # Notes its descendants, which takes too long to do every moment.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.popen.wait(0.5)
+            return self.popen.returncode is not None
+
+        wait_for(has_ended, "the command ends")
         return self.popen.returncode

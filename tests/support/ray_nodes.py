@@ -16,6 +16,7 @@ from support.processes import TOKEN, Started, free_port, guarded, wait_for
 _QUICK_TO_MISS_A_NODE = {
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 500,
+    "health_check_failure_threshold": 2,
     "health_check_timeout_ms": 30_000,
 }
 
@@ -62,6 +63,8 @@ def ray_nodes():
             RAY_TMPDIR=name,
             RAY_AUTH_TOKEN=TOKEN,
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # Binds to loopback.
+            RAY_enable_worker_prestart="0",  # Such workers would lack the jobs' environment.
+            RAY_prestart_worker_first_driver="0",
             RAY_USAGE_STATS_ENABLED="0",
             RAY_USAGE_STATS_REPORT_URL="disabled",
         )

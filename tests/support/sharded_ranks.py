@@ -3,6 +3,7 @@
 Usage: python -m support.sharded_ranks RANK FOLDER SOCKET_FD PORT
 """
 
+import gc
 import json
 import socket
 import sys
@@ -95,11 +96,13 @@ def fit(store, folder, method, kind, die_at=None, later=None, optimizer=None, **
 
 
 def main(rank, folder, descriptor, port):
+    gc.set_threshold(100_000)
     silence_libraries()
     load_plugin(STAGED_PLUGIN)
     torch.set_num_threads(1)
     server = socket.socket(fileno=descriptor) if rank == 0 else None
     join_ranks(rank, 2, "127.0.0.1", port, torch.device("cpu"), server)
+    gc.freeze()  # As in a real rank.
     results = {}
     for name, case in json.loads((folder / "cases.json").read_text()).items():
         store, options = WatchedStore(folder / name), {"type": "deepspeed", "workers": 2} | case

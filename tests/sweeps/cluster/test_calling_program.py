@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.processes import Started, guarded, wait_for
+from support.processes import ONE_CORE, Started, guarded, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -66,7 +66,7 @@ notes.write_text(json.dumps(seen, default=sorted))
 def test_a_run_whose_workers_cannot_write_and_then_another(reference, tmp_path):
     out, notes, home = tmp_path / "run", tmp_path / "notes.json", tmp_path / "home"
     # In case the embedded Ray ever starts a dashboard: with this file it asks no cloud.
-    env = guarded(home, RAY_USAGE_STATS_REPORT_URL="disabled")
+    env = guarded(home, RAY_USAGE_STATS_REPORT_URL="disabled", **ONE_CORE)
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     command = [sys.executable, "-c", PROGRAM, reference.study, out, notes]
     with Started(command, env, tmp_path / "log", cwd=Path(__file__).parents[2]) as program:

@@ -17,7 +17,7 @@ import pytest
 from oodsweep.core.storage.manifest import Manifest
 from oodsweep.sweeps.cluster.watchdog import MARK
 from support.gates import Gate, count_trials
-from support.processes import Started, guarded, kill, titles, trial_workers, wait_for
+from support.processes import ONE_CORE, Started, guarded, kill, titles, trial_workers, wait_for
 from support.studies import COMMAND, Inline
 
 pytestmark = pytest.mark.slow
@@ -29,7 +29,8 @@ OUR_LINE = re.compile(r"(films|gadgets)\b|(small|Done|Progress|Stopped|Warning|R
 def story(reference, tmp_path_factory):
     folder = tmp_path_factory.mktemp("story")
     seen = SimpleNamespace(out=folder / "run", home=folder / "home")
-    env, command = guarded(seen.home), [*COMMAND, "run", reference.study, "--out", seen.out]
+    env = guarded(seen.home, **ONE_CORE)
+    command = [*COMMAND, "run", reference.study, "--out", seen.out]
     # In case the embedded Ray ever starts a dashboard: with this file it asks no cloud.
     (seen.home / "ray_bootstrap_config.yaml").write_text("{}")
     gate = Gate(seen.out / "store" / reference.gate_file)
@@ -85,6 +86,7 @@ def story(reference, tmp_path_factory):
         assert driver.wait() == 0, driver.output
         wait_for(lambda: not driver.family(), "the finished driver's Ray is gone")
         seen.outputs.append(driver.output)
+    seen.again = ask(command)
     return seen
 
 
@@ -116,6 +118,13 @@ def _mlflow(folder):
 
 def test_the_tables_are_those_of_an_uninterrupted_run(story, reference):
     reference.assert_same(story.out)
+
+
+def test_the_finished_study_is_answered_from_its_receipt(story):
+    assert story.again.returncode == 0
+    assert "Nothing has changed" in (story.out / "oodsweep.log").read_text().splitlines()[-1]
+    after_the_time = [x.partition("Finished in")[2] for x in (story.outputs[2], story.again.stdout)]
+    assert len({output.partition("\n")[2] for output in after_the_time}) == 1
 
 
 def test_no_finished_trial_runs_again(story):

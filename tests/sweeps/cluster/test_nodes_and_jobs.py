@@ -114,7 +114,7 @@ def grown(nodes, reference, tiny, tmp_path_factory):
         seen.tokens = hub_tokens(nodes)
         gate.remove()
         nodes.kill(first)
-        nodes.add(cpus=3, gpus=1)
+        nodes.add(cpus=1, gpus=1)  # It stays for the other tests, which need only one worker.
         assert driver.wait() == 0, driver.output
     seen.output = driver.output
     return seen
@@ -254,7 +254,11 @@ def test_submit_detaches_and_needs_the_token(nodes, reference, tmp_path):
     ):
         assert (refused.wait(), detached.wait()) == (2, 0), refused.output + detached.output
     assert refused.output.startswith("Error: Cannot submit to")
-    assert re.search(r"Stop it with: ray job stop --address \S+ raysubmit_", detached.output)
+    [stop] = re.findall(
+        r"Stop it with: (ray job stop --address \S+ raysubmit_\w+)", detached.output
+    )
+    with Started(stop.split(), nodes.env, tmp_path / "3.log") as stopping:
+        assert stopping.wait() == 0, stopping.output
     assert not (tmp_path / "run" / "report.html").exists()
 
 

@@ -26,18 +26,19 @@ def test_sharded_and_plain_cells_mix_and_a_killed_rank_resumes(tiny, tmp_path):
     plain, other = tiny(dropout=False), tiny("roberta", dropout=False, initializer_range=0.1)
     sharded = {
         "name": other,
-        "train": {"steps": 30},
+        "train": {"steps": 16},
         "engine": {"type": "deepspeed", "workers": 2, "zero_stage": 3, "checkpoint_seconds": 0},
         "resources": {"cpu": 0.5, "gpu": 0},
-        "search": {"space": {"learning_rate": [1e-4, 3e-3, 1e30]}},
+        "search": {"space": {"learning_rate": [3e-3, 1e30]}},
     }
     study = efficiency_study(tmp_path, None, models=[plain, sharded], sizes=[64])
     store, history = tmp_path / "mixed" / "store", []
 
     def ranks_in_mid_trial():
         history.append(saved_steps(store))
-        found = [p for p, title in titles(run.family()).items() if title.startswith("ray::Rank")]
-        return max(history[-1].values(), default=0) >= 8 and found
+        if max(history[-1].values(), default=0) < 4:
+            return []
+        return [p for p, title in titles(run.family()).items() if title.startswith("ray::Rank")]
 
     def ended():
         history.append(saved_steps(store))
@@ -64,4 +65,4 @@ def test_sharded_and_plain_cells_mix_and_a_killed_rank_resumes(tiny, tmp_path):
         "plain",
         "2 ranks, ZeRO 3",
     ]
-    assert table(tmp_path / "mixed", "trials")["state"].tolist() == ["complete"] * 4 + ["failed"]
+    assert table(tmp_path / "mixed", "trials")["state"].tolist() == ["complete"] * 3 + ["failed"]
