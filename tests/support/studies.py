@@ -101,6 +101,7 @@ class Inline:
             mock.patch.object(Receipt, "applies", Receipt.applies if self.receipt else False),
             self._sync(),
             self._figures(),
+            mock.patch.object(os, "fsync", _nothing),  # No test cuts the power.
         ):
             yield
 
@@ -114,10 +115,10 @@ class Inline:
 
     def _figures(self):
         """Saving figures takes most of a small run's time, so only `report` does it."""
-        from matplotlib.figure import Figure
+        from oodsweep.analysis.style import new_figure
 
-        save = Figure.savefig if self.report else lambda *_, **__: None
-        return mock.patch.object(Figure, "savefig", save)
+        kind = type(new_figure(1, 1))
+        return mock.patch.object(kind, "savefig", kind.savefig if self.report else _nothing)
 
     def _execute(self, sweep, tick, address):
         out, sweep.slots = deque(), self.slots
@@ -133,6 +134,10 @@ class Inline:
                 raise Killed
             sweep.finish(job.key, error)
             tick()
+
+
+def _nothing(*_, **__):
+    pass
 
 
 def oodsweep(*arguments, env=None, cwd=None):
