@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from oodsweep.core.errors import InputError, UnreachableError
 from oodsweep.core.models.config import ModelRef
@@ -12,9 +12,11 @@ from oodsweep.core.storage.manifest import Manifest
 from oodsweep.sweeps.config.kind import kind_of
 from oodsweep.sweeps.config.study import Study
 from oodsweep.sweeps.config.trainings import extent, trainings_of
-from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.planning.datasets import Datasets, load_datasets
 from oodsweep.sweeps.planning.method_inputs import frozen_models
+
+if TYPE_CHECKING:  # Its module imports torch.
+    from oodsweep.sweeps.planning.cells import Cell
 
 MAX_CELLS = 50_000
 MAX_TRIALS = 1_000_000
@@ -34,7 +36,7 @@ class Inputs:
     digest: str
     """A hash of the data as it was read, and of the models' revisions."""
 
-    def cells(self, *, checked: bool = True) -> list[Cell]:
+    def cells(self, *, checked: bool = True) -> "list[Cell]":
         """Expand the study into its cells, which imports torch.
 
         Args:

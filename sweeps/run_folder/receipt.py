@@ -12,12 +12,12 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 import oodsweep
-from oodsweep.analysis.content import Content, Section, Table
+from oodsweep.analysis.content import Content, Section, Summary, Table, frames_of
 from oodsweep.analysis.render.index import REPORT_FILE, REPORT_INDEX
 from oodsweep.core.errors import OodsweepError
 from oodsweep.core.plugins.loading import ENTRY_POINTS, load_plugin
@@ -26,7 +26,6 @@ from oodsweep.core.storage.manifest import MANIFEST_FILE, Manifest
 from oodsweep.core.storage.store import Store, write_atomically
 from oodsweep.sweeps.config.loading import resolved
 from oodsweep.sweeps.config.study import Study
-from oodsweep.sweeps.planning.cells import Cell
 from oodsweep.sweeps.planning.inputs import read_inputs
 from oodsweep.sweeps.planning.scoring_check import scoring_plugins
 from oodsweep.sweeps.run_folder.backup import Backup
@@ -40,6 +39,9 @@ from oodsweep.sweeps.run_folder.layout import (
 )
 from oodsweep.sweeps.run_folder.log import RunLog
 from oodsweep.sweeps.run_folder.options import RunOptions
+
+if TYPE_CHECKING:  # Its module imports torch.
+    from oodsweep.sweeps.planning.cells import Cell
 
 RECEIPT_FILE = ".receipt.json"
 HASHED_UP_TO = 2**24
@@ -75,7 +77,7 @@ class Receipt:
         """A server's database may have changed unseen, as when a trial is enqueued in Optuna."""
         return not (self._options.optuna or self._options.mlflow)
 
-    def write(self, inputs: str, cells: list[Cell], content: Content) -> None:
+    def write(self, inputs: str, cells: "list[Cell]", content: Content) -> None:
         """Record a run that has left nothing to do. The caller holds the folder's lock.
 
         Args:
@@ -87,10 +89,10 @@ class Receipt:
             return
         # Without a receipt, the next run is only slower.
         with contextlib.suppress(OodsweepError, OSError, TypeError, ValueError):
-            items = (item for section in content.sections for item in section.items)
             result = {
-                "tables": {x.name: _packed(x.frame) for x in items if isinstance(x, Table)},
+                "tables": {name: _packed(x) for name, x in frames_of(content.sections).items()},
                 "headline": _packed(content.headline),
+                "answer": content.summary.answer,
                 "findings": content.findings,
                 "warnings": content.warnings,
             }
@@ -114,8 +116,9 @@ class Receipt:
                 result = receipt["result"]
                 tables = [Table(name, _unpacked(x), "") for name, x in result["tables"].items()]
                 content = Content(
+                    summary=Summary(result["answer"]),
                     findings=result["findings"],
-                    sections=[Section("", items=[*tables])],
+                    sections=[Section("", items=tables)],
                     warnings=result["warnings"],
                     headline=_unpacked(result["headline"]),
                 )
@@ -136,7 +139,7 @@ class Receipt:
         plugins = self._plugins(lambda: inputs.cells(checked=False))
         return receipt["inputs"] == key_of(inputs.digest, plugins)
 
-    def _plugins(self, cells: Callable[[], list[Cell]]) -> list[Any]:
+    def _plugins(self, cells: Callable[[], "list[Cell]"]) -> list[Any]:
         """All that plug-ins contribute to the study.
 
         That is more than their code: an option may name a file, and a hook may compute an option.

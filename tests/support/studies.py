@@ -115,10 +115,10 @@ class Inline:
 
     def _figures(self):
         """Saving figures takes most of a small run's time, so only `report` does it."""
-        from oodsweep.analysis.style import new_figure
+        from oodsweep.analysis.style import PaperFigure
 
-        kind = type(new_figure(1, 1))
-        return mock.patch.object(kind, "savefig", kind.savefig if self.report else _nothing)
+        save = PaperFigure.savefig if self.report else _nothing
+        return mock.patch.object(PaperFigure, "savefig", save)
 
     def _execute(self, sweep, tick, address):
         out, sweep.slots = deque(), self.slots

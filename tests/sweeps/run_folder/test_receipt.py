@@ -54,8 +54,8 @@ def assert_same_results(found, expected):
         assert_frame_equal(found.tables[name], frame, check_exact=True, obj=name)
         assert found.tables[name].attrs == frame.attrs
     assert_frame_equal(found.headline, expected.headline, check_exact=True)
-    assert (found.findings, found.warnings) == (expected.findings, expected.warnings)
-    assert found.complete
+    for name in vars(expected).keys() - {"tables", "headline"}:
+        assert getattr(found, name) == getattr(expected, name), name
 
 
 def replace(file, old, new):
