@@ -87,7 +87,7 @@ class Neighbour(Scorer):
 
 @register_detector("cosine", method="finetune")
 class Cosine(Neighbour):
-    """Minus equation 8 of Wang et al. 2023: the nearest example of ID dev."""
+    """Minus the cosine to the nearest example of ID dev (equation 8 of Wang et al. 2023)."""
 
     reference = "dev"
     k: int = Field(default=1, ge=1, description="The neighbours to average over.")

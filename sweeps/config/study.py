@@ -87,15 +87,20 @@ class Study(Schema):
 
     name: str = Field(min_length=1, description="Names the report and the MLflow experiment.")
     description: str = Field("", description="A line on what the study asks.")
-    kind: Literal["efficiency", "detection"] = Field(description="Which question it answers.")
-    task: str = Field("classification", description="`classification`, `qa`, or a plug-in's.")
+    kind: Literal["efficiency", "detection"] = Field(description="The question that it answers.")
+    task: str = Field(
+        "classification",
+        description="`classification`, `regression`, `multilabel`, `tokens`, `qa`, or a plug-in's.",
+    )
     plugins: Several[str] = Field(
         [], description="Python files with methods, detectors, metrics or tasks."
     )
     data: dict[str, DataSpec] = Field(description="Data sets, by a name of your choice.")
     id: Several[str] = Field(min_length=1, description="The sets to train on, each in turn.")
     ood: Several[str] = Field([], description="The sets to test each ID set against.")
-    exclude: list[tuple[str, str]] = Field([], description="Pairs not OOD to each other.")
+    exclude: list[tuple[str, str]] = Field(
+        [], description="Pairs of sets that are not OOD for each other."
+    )
     ood_dev: str | None = Field(None, description="The OOD set that settings are chosen with.")
     models: Several[Model] = Field([], description="Hub ids, folders, or entries with overrides.")
     methods: Several[MethodEntry] = Field(
@@ -104,31 +109,44 @@ class Study(Schema):
     prompt: PromptChoice | None = Field(None, description="`sentiment`, `nli`, or your own.")
     detectors: Several[DetectorEntry] = Field(
         [DetectorEntry(name="diffusion"), DetectorEntry(name="diffusion_maha")],
-        description="`length` and `unigram` are always added.",
+        description="The detectors to compare. `length` and `unigram` are always added.",
     )
     sizes: Several[Size] = Field(["all"], min_length=1, description="Training examples, or `all`.")
     shots: Several[Annotated[int, Field(ge=1)]] = Field(
         [], description="Training examples a class, in place of `sizes`."
     )
     seeds: Seeds = Field(
-        [0], description="Each draws its own subsamples, head, order and noise. Or {within, most}."
+        [0],
+        description="A list of seeds, or {within, most} to add seeds until intervals are narrow.",
     )
     train: TrainSettings = Field(TrainSettings(), description="Training settings.")
     search: Search = Field(Search(), description="The search within each cell.")
     metric: str | None = Field(None, description="What ranks trials; by default the task's own.")
     select: Several[Rule] = Field(
-        ["id_dev"], min_length=1, description="Rules that choose among trials. The first leads."
+        ["id_dev"],
+        min_length=1,
+        description="Rules that choose among trials. The first picks the winner.",
     )
-    target: float | None = Field(None, description="An ID score to reach.")
-    dev_ratio: float | None = Field(None, gt=0, description="Caps dev at this multiple of n.")
-    dev_limit: int | None = Field(None, ge=1, description="Caps dev at this many rows.")
-    baseline: str | None = Field(None, description="The series to compare with; the first one.")
+    target: float | None = Field(
+        None, description="An ID score. The report estimates how many labels reach it."
+    )
+    dev_ratio: float | None = Field(
+        None, gt=0, description="Limits dev to this multiple of the training size."
+    )
+    dev_limit: int | None = Field(None, ge=1, description="Limits dev to this many rows.")
+    baseline: str | None = Field(
+        None, description="The series that the others are compared with. By default the first."
+    )
     axes: Literal["logit", "probit"] = Field("logit", description="The scale of the baseline fit.")
     diffusion: DiffusionSettings = Field(DiffusionSettings(), description="Diffusion settings.")
     contrastive: Literal["margin", "supervised"] = Field("margin", description="Contrastive loss.")
-    acceptance: float = Field(95, gt=0, le=100, description="Percent of ID dev that γ accepts.")
-    analyses: Analyses = Field(Analyses(), description="Analyses that need passes of their own.")
-    quote_paper: bool = Field(False, description="Show the paper's numbers beside ours.")
+    acceptance: float = Field(
+        95, gt=0, le=100, description="The percentage of ID texts that the threshold accepts."
+    )
+    analyses: Analyses = Field(Analyses(), description="Optional analyses of a detection study.")
+    quote_paper: bool = Field(
+        False, description="Whether the report quotes the diffusion paper's numbers."
+    )
     resources: Resources = Field(Resources(), description="What each trial reserves.")
     budget: Budget = Field(Budget(), description="The time that a run may take, and its price.")
     engine: EngineSettings = Field(EngineSettings(), description="How trainings are carried out.")
