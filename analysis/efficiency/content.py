@@ -214,7 +214,7 @@ def _scores(pool: Pool, statistics: Statistics, sharing: list[str]) -> Section:
         trivial_baselines=(
             statistics.trivial,
             "Dev scores of each size's first seed, beside those of a constant guess and of a "
-            "bag-of-words logistic regression on the same examples.",
+            "bag-of-words model on the same examples.",
         ),
     )
     by_cell = _tables(

@@ -1,9 +1,7 @@
-"""Fits classifiers without a language model on the same examples, and scores them on dev."""
+"""Fits baselines without a language model on the same examples, and scores them on dev."""
 
 import math
-import warnings
 from collections.abc import Container, Iterator, Sequence
-from string import punctuation
 from typing import Any
 
 import numpy as np
@@ -14,13 +12,8 @@ from oodsweep.analysis.efficiency.pool import CELL_KEY
 from oodsweep.analysis.run import Run
 from oodsweep.analysis.scale import Scale
 from oodsweep.analysis.tables import in_order
-from oodsweep.core.data.examples import Examples
-from oodsweep.core.data.words import split_words
 from oodsweep.core.metrics import Predictions
 
-MOST_WORK = 250_000
-"""Examples × (classes + 25), beyond which the bag of words would slow the report down."""
-_MOST_CHARACTERS = 2000
 _COLUMNS = ["id", "series", "size", "seed", "dev_rows", "dev_score", "majority", "bag_of_words"]
 
 
@@ -41,7 +34,7 @@ def trivial_table(runs: Sequence[Run]) -> pd.DataFrame:
                     metric.score(Predictions(guesses, dev)) if guesses else math.nan
                     for guesses in (
                         [run.task.constant_guess(train)] * len(dev),
-                        _bag_of_words(train, dev),
+                        run.task.simple_baseline(train, dev, metric),
                     )
                 ]
             rows[place] = [*place, cell.seed, cell.dev_rows, cell.best.dev_score, *known[digests]]
@@ -70,7 +63,7 @@ def trivial_doubts(
         "majority": table[(leads["majority"] > 0) | ((leads["majority"] == 0) & ~is_informed)],
     }
     openings = {
-        "bag_of_words": "A bag-of-words logistic regression on the same examples beats",
+        "bag_of_words": "A bag-of-words model on the same examples beats",
         "majority": "A constant guess does as well as",
     }
     sentences = []
@@ -88,29 +81,3 @@ def trivial_doubts(
             " ".join(sentences),
             "Try a stronger method or model, such as `linear_probe` on a sentence encoder.",
         )
-
-
-def _bag_of_words(train: Examples, dev: Examples) -> list[str] | None:
-    """Predict dev by TF-IDF and logistic regression. None if that is slow or impossible."""
-    classes = len(set(train.label or ()))
-    if classes < 2 or len(train) * (classes + 25) > MOST_WORK:
-        return None
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.linear_model import LogisticRegression
-
-    known, unseen = ([_words(text) for text in part.joined()] for part in (train, dev))
-    if not any(known):
-        return None
-    weights = TfidfVectorizer(analyzer=list, sublinear_tf=True, max_features=20_000)
-    model = LogisticRegression(C=30, solver="newton-cg", tol=1e-3)
-    with warnings.catch_warnings():
-        # At one or two examples a class, the labels look to scikit-learn like a regression target.
-        warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
-        model.fit(weights.fit_transform(known), train.label)
-    return model.predict(weights.transform(unseen)).tolist()
-
-
-def _words(text: str) -> list[str]:
-    return list(
-        filter(None, (w.strip(punctuation) for w in split_words(text[:_MOST_CHARACTERS].lower())))
-    )

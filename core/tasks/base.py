@@ -11,9 +11,11 @@ from oodsweep.core.data.names import label_name, listed
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import RawTable
 from oodsweep.core.errors import InputError
+from oodsweep.core.logistic import fit_logistic
 from oodsweep.core.metrics import Metric, Predictions
 from oodsweep.core.plugins.loading import describe, plugin_of
 from oodsweep.core.plugins.registry import Registry
+from oodsweep.core.tasks.word_counts import LOGISTIC, WordCounts
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -227,6 +229,26 @@ class Task:
         The report calls it for the level of chance and for the trivial baseline.
         """
         return median_low(examples.targets())
+
+    def simple_baseline(self, train: Examples, dev: Examples, metric: Metric) -> list[Any] | None:
+        """Predict dev from words alone, without a pretrained model. The report calls it.
+
+        Args:
+            train: A cell's training examples.
+            dev: Its dev examples. Their targets may be used only as a trial uses them: to choose a
+                threshold.
+            metric: The study's metric.
+
+        Returns:
+            A prediction for each row of dev, or None if there is no such baseline or it is slow.
+            By default, a task with classes has logistic regression on TF-IDF, and others have none.
+        """
+        classes = len(set(train.label or ()))
+        counts = WordCounts.of(train.joined(), classes) if classes > 1 else None
+        if counts is None:
+            return None
+        model = fit_logistic(counts(train.joined()), train.label, **LOGISTIC)
+        return model.predict(counts(dev.joined())).tolist()
 
     def guessed(self, examples: Examples) -> Predictions:
         """The constant guess for every example, with logits that favour nothing."""

@@ -14,16 +14,20 @@ from oodsweep.core.data.names import label_name, listed
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import RawTable, cell_text
 from oodsweep.core.errors import InputError
+from oodsweep.core.logistic import fit_logistic
 from oodsweep.core.metrics import Metric, Predictions
 from oodsweep.core.storage.columns import ragged
 from oodsweep.core.tasks.base import register_task
 from oodsweep.core.tasks.lists import ListTask, list_in
+from oodsweep.core.tasks.word_counts import LOGISTIC, WordCounts
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 _FLAGS = {"1": True, "true": True, "0": False, "false": False, None: False}
 """What the cells of a label's own column may hold. None is an empty cell."""
+_ALWAYS = 30.0
+"""The baseline's logit for a label that every training row has."""
 
 
 @register_task
@@ -127,6 +131,24 @@ class Multilabel(ListTask):
         hits = np.cumsum([0, *(count for _, count in counts)])
         best = np.argmax(hits / (np.arange(len(hits)) * len(examples) + max(hits[-1], 1)))
         return sorted(label for label, _ in counts[:best])
+
+    def simple_baseline(self, train: Examples, dev: Examples, metric: Metric) -> list[Any] | None:
+        """A logistic regression on TF-IDF for each label, with one threshold chosen on dev."""
+        labels = self.labels_in(train)
+        counts = WordCounts.of(train.joined(), len(labels))
+        if counts is None or len(labels) * len(dev) < 2:
+            return None
+        known, new = counts(train.joined()), counts(dev.joined())
+        logits = np.full((len(dev), len(labels)), _ALWAYS)
+        for number, applies in enumerate(self.encode_targets(train, labels).T):
+            if not applies.all():
+                logits[:, number] = fit_logistic(known, applies, **LOGISTIC).decision_function(new)
+        candidates = (
+            [list(compress(labels, row)) for row in logits > threshold]
+            for threshold in self.thresholds(logits, dev)
+        )
+        best = max if metric.higher_is_better else min
+        return best(candidates, key=lambda guesses: metric.score(Predictions(guesses, dev)))
 
     def chance(self, metric: Metric, examples: Examples) -> float:
         """The better of the constant guess and of every label, which is best in macro-F1."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from oodsweep.core.data.examples import Examples
 from oodsweep.core.errors import InputError
 from oodsweep.core.metrics import Metric
 from oodsweep.core.tasks.base import Task, register_task
+from oodsweep.core.tasks.word_counts import WordCounts, overlap
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -65,6 +66,24 @@ class Regression(Task):
 
     def constant_guess(self, examples: Examples) -> float:
         return fmean(examples.targets())
+
+    def simple_baseline(self, train: Examples, dev: Examples, metric: Metric) -> list[float] | None:
+        """Ridge regression on TF-IDF, and for a pair also on the words that its texts share."""
+        from scipy.sparse import hstack
+        from sklearn.linear_model import Ridge
+
+        counts = WordCounts.of(train.joined(), 1)
+        if counts is None:
+            return None
+
+        def features(examples: Examples) -> Any:
+            if examples.pair is None:
+                return counts(examples.text)
+            overlaps = list(map(overlap, examples.text, examples.pair))
+            # Ten times as large, so that the penalty all but spares this one strong feature.
+            return hstack([counts(examples.joined()), 10 * np.c_[overlaps]], format="csr")
+
+        return Ridge().fit(features(train), train.targets()).predict(features(dev)).tolist()
 
     def fitted_loss(self, outputs: int) -> float:
         """Half the loss of guessing the mean."""

@@ -1,5 +1,6 @@
 """Token classification: the entities of each text, such as its persons and places."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,10 +10,17 @@ from oodsweep.core.data.names import listed
 from oodsweep.core.data.spec import DataSpec
 from oodsweep.core.data.table import RawTable
 from oodsweep.core.errors import InputError
-from oodsweep.core.metrics import Predictions
+from oodsweep.core.metrics import Metric, Predictions
 from oodsweep.core.tasks.base import register_task, require_labels
 from oodsweep.core.tasks.lists import ListTask, list_in
-from oodsweep.core.tasks.tokens.tags import OUTSIDE, Entity, entities_of, plain_tag, words_of
+from oodsweep.core.tasks.tokens.tags import (
+    OUTSIDE,
+    Entity,
+    entities_of,
+    plain_tag,
+    tags_of,
+    words_of,
+)
 
 
 @register_task
@@ -100,6 +108,18 @@ class Tokens(ListTask):
 
     def constant_guess(self, examples: Examples) -> list[Entity]:
         return []
+
+    def simple_baseline(self, train: Examples, dev: Examples, metric: Metric) -> list[list[Entity]]:
+        """Give each word its commonest tag in train, and a word that train lacks no entity."""
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for text, entities in zip(train.text, train.targets(), strict=True):
+            for word, tag in zip(text.split(), tags_of(words_of(text), entities), strict=True):
+                counts[word][tag] += 1
+        commonest = {word: tags.most_common(1)[0][0] for word, tags in counts.items()}
+        return [
+            entities_of(text, words_of(text), [commonest.get(x, OUTSIDE) for x in text.split()])
+            for text in dev.text
+        ]
 
     def guessed(self, examples: Examples) -> Predictions:
         return Predictions([[]] * len(examples), examples)

@@ -70,7 +70,7 @@ def test_trivial_baselines_are_fitted_on_the_subsample_and_judged_on_dev(builder
     assert table[["majority", "bag_of_words"]].to_numpy().tolist() == [[40, 100]] * 3
     [doubt] = trivial_doubts(table, PERCENT)
     assert doubt.detail == (
-        "A bag-of-words logistic regression on the same examples beats useless on sst2 with 5 "
+        "A bag-of-words model on the same examples beats useless on sst2 with 5 "
         "examples; weak on sst2 with 5 examples (on dev, 100.0 against 40.0 at worst). A "
         "constant guess does as well as useless on sst2 with 5 examples (on dev, 40.0 "
         "against 40.0)."
