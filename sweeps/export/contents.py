@@ -1,10 +1,12 @@
 """Writing the networks and statistics of an export, from the store."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors.numpy import load_file
 
 from oodsweep.analysis.detection.results import DetectionResults
 from oodsweep.analysis.run import Run
@@ -15,7 +17,7 @@ from oodsweep.core.data.labels import class_names
 from oodsweep.core.data.words import split_words
 from oodsweep.core.detectors.base import rebuild_scorer
 from oodsweep.core.errors import InputError
-from oodsweep.core.export.networks import EXAMPLES, save_network
+from oodsweep.core.export.networks import EXAMPLES, OWN_WEIGHTS, save_network
 from oodsweep.core.export.record import ExportedLabeller, ExportedTerm, ExportRecord
 from oodsweep.core.export.statistics import load_statistics, save_calibration, save_statistics
 from oodsweep.core.export.traffic import text_digests
@@ -26,6 +28,9 @@ from oodsweep.core.models.config import ModelConfig
 from oodsweep.core.models.files import resolve_model
 from oodsweep.core.storage.manifest import CellRecord
 from oodsweep.sweeps.export.card import guarantee_of
+
+_PIPELINES = {"ForSequenceClassification": "text-classification", "ForTokenClassification": "ner"}
+"""By the ending of an architecture's name, the task of `transformers.pipeline` that runs it."""
 
 
 def write_model(run: Run, cell: CellRecord, folder: Path) -> ExportRecord:
@@ -39,6 +44,21 @@ def write_model(run: Run, cell: CellRecord, folder: Path) -> ExportRecord:
         labels=_spelt(run, cell.id, classes),
         **_training_data(run, cell, folder),
     )
+
+
+def head_facts(record: ExportRecord, folder: Path) -> dict[str, Any]:
+    """For the card of a written model: the pipeline that runs it, or else the head that it adds."""
+    config = record.networks[0].config
+    if config.get("plugin") or config.get("task_plugin"):
+        return {}
+    [architecture] = json.loads((folder / "config.json").read_bytes())["architectures"]
+    for ending, pipeline in _PIPELINES.items():
+        if architecture.endswith(ending):
+            return {"pipeline": pipeline}
+    own = load_file(folder / OWN_WEIGHTS) if (folder / OWN_WEIGHTS).exists() else {}
+    if not any(name.startswith("own.head.") for name in own):
+        return {}
+    return {"own_head": "linear" if "own.head.weight" in own and not record.pairs else "other"}
 
 
 def write_detector(results: DetectionResults, detector: Calibrated, folder: Path) -> ExportRecord:

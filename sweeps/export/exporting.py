@@ -102,6 +102,7 @@ def export(
             record = contents.write_detector(results, chosen, partial)
         else:
             record = contents.write_model(run, chosen, partial)
+            facts |= contents.head_facts(record, partial)
         holder = contents.holder_of_texts(run, cell, record, partial)
         if holder and not with_texts:
             raise InputError(

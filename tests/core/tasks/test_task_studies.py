@@ -1,7 +1,9 @@
 """Regression, several labels, entities and `as_is`, from a study to an export's pipeline."""
 
+import contextlib
 import json
-import random
+import re
+from itertools import compress
 
 import numpy as np
 import pytest
@@ -10,32 +12,8 @@ import transformers
 import oodsweep
 from oodsweep.core.errors import InputError
 from support.studies import Inline, detection_study, efficiency_study, table
-from support.texts import FILLER, FILMS, GADGETS, GOOD, WEATHER, reviews, write_rows
-
-KINDS = {"film": FILMS[:2], "gadget": GADGETS[:2], "praise": GOOD[:2]}
-
-
-def rows_of(task, count, seed):
-    """Texts with up to two marked words, from which each task's target follows."""
-    rng, rows = random.Random(seed), []
-    for _ in range(count):
-        kinds = rng.sample(sorted(KINDS), rng.randint(0, 2))
-        tagged = [(rng.choice(KINDS[kind]), f"B-{kind}") for kind in kinds]
-        tagged += [(word, "O") for word in rng.choices(FILLER, k=5)]
-        rng.shuffle(tagged)
-        words, tags = zip(*tagged, strict=True)
-        targets = {"regression": 1900 + 50 * len(kinds), "multilabel": kinds, "tokens": tags}
-        rows.append({"text": " ".join(words), "label": targets[task]})
-    return rows
-
-
-def study_of(task, folder, model, ood=None, **changes):
-    sizes = enumerate({"train": 120, "dev": 30, "test": 30}.items())
-    films = {x: write_rows(folder / f"{x}.jsonl", rows_of(task, n, seed)) for seed, (x, n) in sizes}
-    gadgets = {"test": write_rows(folder / "ood.jsonl", ood or rows_of(task, 20, 9))}
-    keys = {"task": task, "data": {"films": films, "gadgets": gadgets}, "sizes": [120]}
-    train = {"steps": 90, "batch_size": 16, "max_length": 16, "learning_rate": 5e-3}
-    return efficiency_study(folder, model, **keys | {"train": train, "search": "none"} | changes)
+from support.task_studies import KINDS, study_of
+from support.texts import WEATHER, reviews
 
 
 def piped(task, folder, texts):
@@ -82,8 +60,18 @@ def test_a_task_is_learnt_and_its_export_predicts_the_same(tiny, tmp_path, task,
         assert found.tolist() == pytest.approx(stored, abs=0.01)
     else:
         assert plain(task, map(json.loads, found)) == stored
-    if method != "linear_probe" or task == "tokens":  # A probe on sentences has its own head.
+    card = (model / "README.md").read_text()
+    if method != "linear_probe" or task == "tokens":
+        assert "transformers.pipeline(" in card
         assert piped(task, model, texts) == stored
+    else:  # A probe on sentences has its own head, which the lines on its card apply.
+        assert "`transformers.pipeline` cannot" in card
+        [lines], names = re.findall(r"```python\n(.*?)```", card, re.S), {}
+        with contextlib.chdir(model):
+            exec(lines.replace('["Where is my parcel?"]', repr(texts)), names)
+        assert [list(compress(sorted(KINDS), row)) for row in names["applies"]] == stored
+    baselines = table(run, "trivial_baselines").iloc[0]
+    assert baselines["majority"] + 15 < baselines["bag_of_words"]
     if method != "linear_probe":
         evaluated = oodsweep.evaluate(model, data=tmp_path / "test.jsonl").scores
         assert pytest.approx(scores["id_score"], abs=0.1) in evaluated.iloc[0].tolist()
