@@ -30,6 +30,7 @@ FAMILIES = {
     "classifier": ("BertForSequenceClassification", _BERT),
     "tagger": ("BertForTokenClassification", _BERT),
     "roberta": ("RobertaForMaskedLM", _BERT),
+    "mpnet": ("MPNetModel", _BERT),
     "electra": ("ElectraForMaskedLM", _BERT | {"embedding_size": 16}),
     "distilbert": (
         "DistilBertForMaskedLM",

@@ -42,12 +42,17 @@ def test_only_a_text_that_is_nearest_to_an_unknown_row_scores_higher():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("detector", ["frozen_knn", "prototype_knn"])
-def test_an_export_learns_the_unknown_rows_of_train_and_none_of_test(tiny, tmp_path, detector):
+@pytest.mark.parametrize(
+    ("detector", "family"), [("frozen_knn", "mpnet"), ("prototype_knn", "bert")]
+)
+def test_an_export_and_its_graph_learn_the_unknown_rows_of_train_alone(
+    tiny, tmp_path, detector, family
+):
+    """These are the detectors and architectures that `init intents` chooses from."""
     run, model = tmp_path / "run", tmp_path / "model"
-    Inline().run(study_of(tmp_path, tiny(), 12, detector), run)
+    Inline().run(study_of(tmp_path, tiny(family), 12, detector), run)
     oodsweep.clean(run)
-    oodsweep.export(run, model, onnx=detector == "prototype_knn")
+    oodsweep.export(run, model, onnx=True)
     predictor, results = oodsweep.Predictor(model), DetectionResults(Run(run))
     assert len(load_statistics(predictor.record.terms[0].statistics, model)["unknown"]) == 12
 
@@ -61,9 +66,8 @@ def test_an_export_learns_the_unknown_rows_of_train_and_none_of_test(tiny, tmp_p
     assert (reported[12:] <= found["score"][12:] + 1e-4).all()
     notes = oodsweep.evaluate(model, data=tmp_path / "t*.jsonl").notes
     assert any("32 rows of known classes count, and 5 unknown" in note for note in notes)
-    if detector == "prototype_knn":
-        graph, expected = OnnxModel(model).run(texts), found.drop(columns=["row", "text"])
-        pd.testing.assert_frame_equal(pd.DataFrame(graph), expected, check_dtype=False, atol=1e-4)
+    graph, expected = OnnxModel(model).run(texts), found.drop(columns=["row", "text"])
+    pd.testing.assert_frame_equal(pd.DataFrame(graph), expected, check_dtype=False, atol=1e-4)
 
 
 def test_unknown_rows_of_the_test_file_are_none_to_learn_from(tiny, tmp_path):
