@@ -1,5 +1,6 @@
 """Makes a figure's text fit its panels, whatever the width, the font size and the names."""
 
+import math
 from functools import partial
 from itertools import pairwise
 from typing import cast
@@ -17,6 +18,8 @@ from oodsweep.analysis.wrapping import character_width, wrap
 LINE_HEIGHT = 1.25
 """The distance between lines, as a share of the font size."""
 _MOST_LINES = 3
+_SLANT = 50
+"""The degrees by which crowded tick labels are turned."""
 _HINTING = 1.04
 """Letters that are fitted to pixels take a little more room than their outlines."""
 
@@ -56,10 +59,13 @@ def fit_text(figure: Figure, font_size: float) -> None:
         margins[place.colspan.start] = max(margin, margins.get(place.colspan.start, 0))
     taken = sum(margins.values()) + 3 * line * bool(figure.get_supylabel())
     width = (figure.get_figwidth() - taken) / max(len(margins), 1)
+    slanted: dict[int, float] = {}
     for axes in figure.axes:
         _wrap_label(axes.title, width)
         _wrap_label(axes.xaxis.label, width)
-        _fit_x_ticks(axes, width, font_size)
+        row = cast(SubplotSpec, axes.get_subplotspec()).rowspan.start
+        slanted[row] = max(_fit_x_ticks(axes, width, font_size), slanted.get(row, 0))
+    figure.set_figheight(figure.get_figheight() + sum(slanted.values()))
 
 
 def _wrap_label(label: Text, room: float) -> None:
@@ -72,13 +78,19 @@ def _y_tick_width(axes: Axes, font_size: float) -> float:
     return max((text_width(x.get_text(), font_size) for x in axes.get_yticklabels()), default=0)
 
 
-def _fit_x_ticks(axes: Axes, width: float, font_size: float) -> None:
-    """Where labels would touch, drop those of minor ticks, and then slant the others."""
+def _fit_x_ticks(axes: Axes, width: float, font_size: float) -> float:
+    """Where labels would touch, drop those of minor ticks, and then slant the others.
+
+    Returns:
+        The inches of height that slanted labels take.
+    """
     if _are_crowded(axes, width, font_size):
         axes.xaxis.set_minor_formatter(NullFormatter())
-    if _are_crowded(axes, width, font_size):
-        for label in axes.get_xticklabels():
-            label.set(rotation=50, horizontalalignment="right", rotation_mode="anchor")
+    labels = axes.get_xticklabels() if _are_crowded(axes, width, font_size) else []
+    for label in labels:
+        label.set(rotation=_SLANT, horizontalalignment="right", rotation_mode="anchor")
+    longest = max((text_width(label.get_text(), font_size) for label in labels), default=0)
+    return longest * math.sin(math.radians(_SLANT))
 
 
 def _are_crowded(axes: Axes, width: float, font_size: float) -> bool:

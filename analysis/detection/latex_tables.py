@@ -115,7 +115,7 @@ def _beside_the_paper(results: DetectionResults, table: pd.DataFrame) -> Made:
     for block, (ours, theirs) in blocks.items():
         for label, _, rows in _by_detector(results, table):
             for row in rows.to_dict("records"):
-                quoted = f"{label}, quoted from {row['quoted_from']}"
+                quoted = f"{label}, published ({row['quoted_from']})"
                 entries.append((block, label, row["ood"], score(row[ours], ranked=False)))
                 entries.append((block, quoted, row["ood"], score(row[theirs], ranked=False)))
     caption = (
@@ -146,7 +146,7 @@ def _by_lambda(results: DetectionResults, table: pd.DataFrame) -> Made:
     )
     entries: list[Entry] = [
         (
-            f"{x['model']}, t = {x['t']}",
+            f"{x['model']}, t={x['t']}",
             f"{x['lambda']:g}",
             x["set"],
             score(x["auroc"], x["auroc_sd"]),
@@ -170,7 +170,7 @@ def _by_training(table: pd.DataFrame, names: pd.Series, stub: str) -> Made:
     entries: list[Entry] = []
     for model, own in table.assign(name=names).groupby("model"):
         rows: list[Any] = list(own.itertuples())
-        block = f"{model}, t = {rows[0].t}"
+        block = f"{model}, t={rows[0].t}"
         for x in rows:
             cell = score(x.loss, x.loss_sd, _HUNDREDTHS, ranked=False)
             entries.append((f"Reconstruction loss ({block})", x.name, x.set, cell))
@@ -228,22 +228,24 @@ def _restored(examples: pd.DataFrame) -> list[Entry]:
 
 
 def _token_statistics(table: pd.DataFrame) -> PaperTable:
-    """Table 4: counts of tokens by ID sets, with a block for each OOD set."""
+    """Table 4: counts of tokens by ID sets, or by OOD sets if there is one ID set."""
+    has_one_id = table["id"].nunique() == 1
     entries: list[Entry] = []
     for row in table[table["set"] != ID_TEST].to_dict("records"):
-        block = f"On {row['set']} ({row['model']}, t = {row['t']})"
+        block = f"Trained on {row['id']}" if has_one_id else f"Tested on {row['set']}"
+        block += f": {row['model']}, t={row['t']}"
         for measure, name in _TOKENS.items():
             show = {"loss": _HUNDREDTHS.show, "overlap": PERCENT.show}.get(
                 measure, "{:,.0f}".format
             )
             cell = None if pd.isna(row[measure]) else Cell(show(row[measure]))
-            entries.append((block, name, row["id"], cell))
+            entries.append((block, name, row["set" if has_one_id else "id"], cell))
     caption = (
         "Tokens of each OOD set, by whether they occur in the ID set's training texts and whether "
         "they are restored, as means over seeds. Overlap is the share of distinct tokens that "
         f"occur there.{_quoted(table, 4)}"
     )
-    return PaperTable("token_statistics", caption, "ID set", entries)
+    return PaperTable("token_statistics", caption, "OOD set" if has_one_id else "ID set", entries)
 
 
 def _by_detector(

@@ -87,6 +87,10 @@ def learning_figure(pool: Pool, id: str, needs: list[Need]) -> Figure:
     if models["size"].any():
         axes.set_xscale("log")
         axes.tick_params(axis="x", which="both", length=3, pad=3.5)
+        only, *others = set(models["size"]) - {0}
+        if not others:  # Matplotlib would stretch the axis to the next powers of ten.
+            axes.set(xlim=(only / 2, only * 2), xticks=[only])
+            axes.set_xticks([], minor=True)
     else:
         axes.set_xticks([])
     axes.set(xlabel="Training labels", ylabel=_label(pool, "Test", id))

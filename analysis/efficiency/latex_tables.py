@@ -10,7 +10,7 @@ import pandas as pd
 from oodsweep.analysis.efficiency.findings import factor_text
 from oodsweep.analysis.efficiency.labels_needed import size_text
 from oodsweep.analysis.efficiency.pool import CELL_KEY, Pool, without_repeats
-from oodsweep.analysis.efficiency.shifts import DOMAIN_MEAN, RULE_TITLES
+from oodsweep.analysis.efficiency.shifts import DOMAIN_MEAN, without_single_domains
 from oodsweep.analysis.paper_table import (
     BOLD,
     SPREAD,
@@ -25,6 +25,7 @@ from oodsweep.analysis.prose import counted
 
 _INTERVALS = "Brackets are 95% intervals over seeds and test rows."
 _STAR = "A star marks a difference that is established, allowing for all comparisons of its kind."
+_RULES = {"id_dev": "ID dev", "ood_dev": "OOD dev", "oracle": "the oracle (an upper bound)"}
 
 Frames = Mapping[str, pd.DataFrame]
 
@@ -135,7 +136,7 @@ def _domains(pool: Pool, frames: Frames) -> Iterator[PaperTable]:
             for x in sorted(own, key=lambda x: sizes[x.domain].index(x.size)):
                 level, means = sizes[x.domain].index(x.size), sizes.get("mean", sizes[x.domain])
                 size = _size(means[min(level, len(means) - 1)])
-                block = f"{size}, chosen by {RULE_TITLES.get(rule, rule)}"
+                block = f"{size}, chosen by {_RULES.get(rule, rule)}"
                 heading = {"mean": "Mean", "worst": "Worst"}.get(x.domain, x.domain)
                 entries.append((block, x.series, heading, score(x.score, x.sd, pool.scale)))
         caption = (
@@ -148,19 +149,22 @@ def _domains(pool: Pool, frames: Frames) -> Iterator[PaperTable]:
 def _differences(pool: Pool, frames: Frames) -> Iterator[PaperTable]:
     """Tabulate the differences from the baseline, and those between selection rules."""
     show, title = pool.scale.show_difference, pool.scale.title
+    first_rule = _RULES.get(pool.rules[0], pool.rules[0])
     captions = {
         "differences": f"Each method's {title} minus that of {pool.baseline}",
-        "selection": f"The {title} under each selection rule minus that under {pool.rules[0]}",
+        "selection": f"The {title} under each selection rule minus that under {first_rule}",
     }
     for name, caption in captions.items():
-        id_sets = sorted(set(frames[name]["id"])) if name in frames else []
+        if name not in frames:
+            continue
+        id_sets = sorted(set(without_single_domains(pool, frames[name])["id"]))
         for id_set in id_sets:
             entries: list[Entry] = []
             rows = _rows(pool, frames, name, "size", id=id_set)
             for x in sorted(rows, key=lambda x: x.set != id_set):
                 block = _size(x.size)
                 if name == "selection":
-                    block += f", chosen by {RULE_TITLES.get(x.select, x.select)}"
+                    block += f", chosen by {_RULES.get(x.select, x.select)}"
                 heading = {id_set: f"{id_set} (ID)", DOMAIN_MEAN: "Mean over domains"}.get(x.set)
                 entries.append(
                     (block, x.series, heading or x.set, _estimate(x, "difference", show))

@@ -20,7 +20,7 @@ from oodsweep.analysis.style import make_room_for_rows, name_rows, new_figure, s
 
 DOMAIN_MEAN = "the mean over domains"
 """The `set` of rows that average the folds of `leave_out`. Their `id` is the entry's name."""
-RULE_TITLES = {"oracle": "oracle (an upper bound)"}
+_TITLES = {"oracle": "oracle (an upper bound)"}
 _MODEL = ["id", "set", "series", "size", "seed"]
 _LEVEL = ["source", "series", "level", "select"]
 
@@ -180,7 +180,7 @@ def _rule_findings(pool: Pool, selection: pd.DataFrame) -> Iterator[str]:
         clauses = (f"On {x.set}, {difference_text(x, pool.scale)}." for x in own.itertuples())
         yield (
             f"With {counted(own['size'].iloc[0], 'example')} of {id}, what {series} gains if "
-            f"{RULE_TITLES.get(str(rule), rule)} chooses its setting in place of {pool.rules[0]}. "
+            f"{_TITLES.get(str(rule), rule)} chooses its setting in place of {pool.rules[0]}. "
             + " ".join(clauses)
         )
 
@@ -203,7 +203,7 @@ def _figure(pool: Pool, domains: pd.DataFrame) -> Figure:
         if "mean" in names:
             axes.axhline(names.index("mean") - 0.5, color="#999999", linewidth=0.7)
         label = f"OOD {pool.scale.title}{pool.scale.if_percent(' (%)')}"
-        axes.set(title=RULE_TITLES.get(rule, rule), xlabel=label)
+        axes.set(title=_TITLES.get(rule, rule), xlabel=label)
         axes.grid(True, axis="x")
     # With two seeds an interval can span the whole range, and may then run off the panel.
     lowest, highest = domains["score"].min(), domains["score"].max()

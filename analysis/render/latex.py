@@ -219,7 +219,11 @@ class _Typesetter:
         self, text: str, width: float, side: str, anchor: str, has_marks: bool = False
     ) -> tuple[str, int]:
         """Wrap a text into lines, of which the top (`t`) or the bottom (`b`) is on the row's."""
-        lines = wrap(printable(text), width + 1e-6, self.measure)
+
+        def measure(line: str) -> float:
+            return self.measure(_MARKED.sub(r"\1", line) if has_marks else line)
+
+        lines = wrap(printable(text), width + 1e-6, measure)
         set_lines = list(map(_underlined if has_marks else escape, lines))
         if len(lines) == 1:
             return set_lines[0], 1

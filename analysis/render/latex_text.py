@@ -38,8 +38,10 @@ _BEYOND_PDFLATEX = re.compile(r"[^ -~À-ÏÑ-Ýß-ïñ-ýÿ–—…‘’“”
 """What pdfLaTeX may refuse without further packages."""
 _LIGATURE = re.compile(r"(?<=-)(?=-)|(?<=')(?=')|(?<=,)(?=,)|(?<=[`!?])(?=`)")
 """Between these characters, TeX would join two into one, as it does `--` into a dash."""
-_BOLD = 1.2
-"""The most by which a bold letter of Computer Modern is wider."""
+_BOLD = 1.15
+"""How much wider a bold digit of Computer Modern is."""
+_WIDENING = {5: 1.42, 6: 1.25, 7: 1.16, 8: 1.08, 9: 1.04}
+"""How much wider its letters are in the designs for small sizes than in that for 10 points."""
 
 
 def escape(text: str) -> str:
@@ -53,11 +55,8 @@ def printable(text: str) -> str:
 
 
 def text_width(text: str, size: int, bold: bool = False) -> float:
-    """Return the most that a text takes in Computer Modern, in points. Times is narrower.
-
-    Computer Modern has a design for each size, and the smaller ones have wider letters.
-    """
-    widening = max(1.03, (10 / size) ** 0.48) * (_BOLD if bold else 1)
+    """Return the most that a text takes in Computer Modern, in points. Times is narrower."""
+    widening = _WIDENING.get(size, 1.03) * (_BOLD if bold else 1)
     return size * widening * sum(map(_character_width, text))
 
 

@@ -87,17 +87,21 @@ def _item(rendered: Rendered) -> dict[str, Any]:
 
 def _grid(frame: pd.DataFrame) -> dict[str, Any]:
     """Prepare a table: each cell is its text and, for a number, the exact value to sort by."""
-    headers, columns = [], []
+    headers, columns, characters = [], [], 0
     shown, shared = informative(frame)
     for name, column in shown.items():
         numeric = is_numeric(column)
         keys = [exact(value) if numeric else None for value in plain_values(column)]
         headers.append((str(name), numeric))
-        columns.append(zip(rounded(column), keys, strict=True))
+        texts = rounded(column)
+        columns.append(zip(texts, keys, strict=True))
+        # In print, headings wrap at `_`, and texts of over 12 characters wrap anywhere.
+        unbroken = [*str(name).replace("_", "_ ").split(), *(text[:12] for text in texts)]
+        characters += max(map(len, unbroken)) + 1
     rows = list(zip(*columns, strict=True))
     rest = _packed(json.dumps(rows[MOST_ROWS:]).encode()) if len(rows) > MOST_ROWS else None
     grid = {"headers": headers, "rows": rows[:MOST_ROWS], "rest": rest}
-    return grid | {"total": len(frame), "shared": shared}
+    return grid | {"total": len(frame), "shared": shared, "characters": characters}
 
 
 def _packed(data: bytes) -> str:

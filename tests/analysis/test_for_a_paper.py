@@ -152,6 +152,38 @@ def test_the_band_of_a_learning_curve_is_the_interval_of_the_table(efficiency):
             assert axes.get_ylim()[0] < end < axes.get_ylim()[1]
 
 
+def test_the_correlation_figure_has_the_intervals_of_the_table(efficiency):
+    bars = [
+        x
+        for lines in plots_of(efficiency)["correlation"].axes[0].collections
+        for x in lines.get_segments()
+    ]
+    for row in (
+        frames_of(efficiency.sections)["effective_robustness"]
+        .query("series == 'better'")
+        .itertuples()
+    ):
+        assert any(np.allclose(bar[:, 1], [row.low, row.high]) for bar in bars if len(bar))
+
+
+def test_lambda_is_drawn_at_each_selected_t_and_its_panel_says_which(detection):
+    chosen = frames_of(detection.sections)["selected_settings"].query(
+        "detector == 'diffusion_maha'"
+    )
+    assert 500 in set(chosen["t"])
+    titles = " ".join(axes.get_title() for axes in plots_of(detection)["auroc_by_lambda"].axes)
+    assert set(re.findall(r"t=(\d+)", titles)) == {"500", "700"}
+
+
+def test_both_tables_of_thresholds_follow_one_rule(detection):
+    frames, key = frames_of(detection.sections), ["detector", "size"]
+    rejected = frames["thresholds"].groupby(key)["rejected: multi30k"].mean()
+    others = frames["open_set_thresholds"].query("acceptance == 95 and ood == 'multi30k'")
+    assert others["recommended"].iloc[0]
+    accepted = others.set_index(key)["unknown_accepted"]
+    assert accepted.to_dict() == pytest.approx((100 - rejected).to_dict())
+
+
 def test_a_detector_has_the_same_scores_in_the_terminal_and_in_both_tables(detection):
     printed = cells_of(paper_tables(detection)["detectors"])
     table = (

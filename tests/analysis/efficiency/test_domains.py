@@ -54,9 +54,9 @@ def test_domains_are_averaged_and_compared_across_folds_of_different_sizes(tmp_p
     assert tables["selection"].query("id == 'shop'")["difference"].tolist() == pytest.approx([2, 2])
     printed = cells_of(paper_tables(content)["domains"])
     block = "100 training examples, chosen by"
-    row = [printed[f"{block} id_dev", "tuned", name] for name in ("books", "Mean", "Worst")]
+    row = [printed[f"{block} ID dev", "tuned", name] for name in ("books", "Mean", "Worst")]
     assert row == ["70.0±1.0", "64.3±1.0", "61.0±1.0"]
-    assert printed[f"{block} oracle (an upper bound)", "probe", "music"] == "69.0±1.5"
+    assert printed[f"{block} the oracle (an upper bound)", "probe", "music"] == "69.0±1.5"
     assert "at worst 61.0, on music" in content.summary.answer[0]
     assert all("upper bound" in text for text in content.findings if "oracle" in text)
 

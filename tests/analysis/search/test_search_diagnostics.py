@@ -50,6 +50,13 @@ def test_a_tie_with_an_inner_value_is_no_edge():
     assert edge_warnings(manifest(won_by(0.1, [0.001, 0.002, 0.1], other_score=2.0)), PERCENT) == []
 
 
+def test_the_warning_counts_every_winner_that_the_table_shows_at_the_edge():
+    space = [0.001, 0.002, 0.1]
+    cells = won_by(0.1, space, 0), won_by(0.1, space, 1, other_score=2.0), won_by(0.002, space, 2)
+    (warning,) = edge_warnings(manifest(*cells), PERCENT)
+    assert "in 2 of 3 cells" in warning
+
+
 def test_of_two_choices_only_the_majority_is_an_edge():
     cells = [won_by(value, [1, 2], seed) for seed, value in enumerate([1, 2, 2])]
     (warning,) = edge_warnings(manifest(*cells), PERCENT)
