@@ -34,7 +34,7 @@ def text_width(text: str, font_size: float) -> float:
 def wrapped(text: str, room: float, font_size: float, most: int | None = _MOST_LINES) -> str:
     """Break a text into lines of at most `room` inches. Beyond `most` lines, its middle is cut."""
     measure = partial(text_width, font_size=font_size)
-    lines = wrap(text.replace("\n", " "), room, measure)
+    lines = wrap(text, room, measure)
     if most and len(lines) > most:
         lines = [*lines[: most - 2], f"{lines[most - 2][:-2]}…", lines[-1]]
     return "\n".join(lines)

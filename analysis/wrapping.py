@@ -25,6 +25,11 @@ def character_width(character: str, family: str) -> float:
     return with_it - without
 
 
+def printable(text: str) -> str:
+    """Replace line breaks and other control characters with spaces."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def wrap(text: str, room: float, measure: Callable[[str], float]) -> list[str]:
     """Break a text into lines for which `measure` gives at most `room`.
 
@@ -32,7 +37,7 @@ def wrap(text: str, room: float, measure: Callable[[str], float]) -> list[str]:
     after `_`, `-` or `/`, and failing that anywhere.
     """
     pieces: list[str] = []
-    for word in re.findall(r"[^ ]+ *", text):
+    for word in re.findall(r"[^ ]+ *", printable(text)):
         fits = measure(word.rstrip()) <= room
         for part in [word] if fits else re.split(r"(?<=[_/-])(?=[^ ])", word):
             pieces += [part] if measure(part.rstrip()) <= room else part

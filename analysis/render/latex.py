@@ -13,8 +13,8 @@ from functools import partial
 
 from oodsweep.analysis.layout import Layout
 from oodsweep.analysis.paper_table import Cell, PaperTable
-from oodsweep.analysis.render.latex_text import escape, printable, text_width
-from oodsweep.analysis.wrapping import wrap
+from oodsweep.analysis.render.latex_text import escape, text_width
+from oodsweep.analysis.wrapping import printable, wrap
 
 DEFAULT_WIDTH = 345.0
 """The line of LaTeX's `article` class, in points. Most journals' pages are wider."""
@@ -185,9 +185,7 @@ class _Typesetter:
     def _title(self, block: str, span: int, room: float) -> tuple[list[str], float]:
         """Return the rule and the lines that open a block, and their height."""
         # Italic letters are up to a tenth wider.
-        lines = (
-            wrap(printable(block), max(room, 0.6 * self.room) / 1.1, self.measure) if block else []
-        )
+        lines = wrap(block, max(room, 0.6 * self.room) / 1.1, self.measure) if block else []
         rows = [
             rf"\multicolumn{{{span}}}{{@{{}}l@{{}}}}{{\textit{{{escape(x)}}}}} \\" for x in lines
         ]
@@ -223,7 +221,7 @@ class _Typesetter:
         def measure(line: str) -> float:
             return self.measure(_MARKED.sub(r"\1", line) if has_marks else line)
 
-        lines = wrap(printable(text), width + 1e-6, measure)
+        lines = wrap(text, width + 1e-6, measure)
         set_lines = list(map(_underlined if has_marks else escape, lines))
         if len(lines) == 1:
             return set_lines[0], 1

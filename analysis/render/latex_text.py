@@ -4,7 +4,7 @@ import re
 
 from anyascii import anyascii
 
-from oodsweep.analysis.wrapping import character_width
+from oodsweep.analysis.wrapping import character_width, printable
 
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -47,11 +47,6 @@ _WIDENING = {5: 1.42, 6: 1.25, 7: 1.16, 8: 1.08, 9: 1.04}
 def escape(text: str) -> str:
     """Make any text safe to typeset: nothing in it is read as a command."""
     return _BEYOND_PDFLATEX.sub(_for_each_engine, _escape_symbols(printable(text)))
-
-
-def printable(text: str) -> str:
-    """Replace line breaks and other control characters with spaces."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def text_width(text: str, size: int, bold: bool = False) -> float:
