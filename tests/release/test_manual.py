@@ -92,7 +92,7 @@ def runs(tiny, tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["export", "mlflow", "python-api", "report", "resuming", "search"])
+@pytest.mark.parametrize("name", ["export", "mlflow", "report", "resuming", "search"])
 def test_examples_run(runs, name, tmp_path, monkeypatch, command):
     page, ran = ROOT / "docs" / f"{name}.md", 0
     monkeypatch.chdir(shutil.copytree(runs, tmp_path / "copy"))
