@@ -82,9 +82,11 @@ def _detectors(results: DetectionResults, by_set: pd.DataFrame) -> Made:
                 cell = score(mean[metric], mean[f"{metric}_sd"], scale)
                 entries.append((f"On {rows['ood'].iloc[0]}", label, block, cell))
                 continue
-            for row in [*rows.to_dict("records"), mean | {"ood": "Mean"}]:
+            for heading, row in zip(
+                [*rows["ood"], "Mean"], [*rows.to_dict("records"), mean], strict=True
+            ):
                 cell = score(row[metric], row[f"{metric}_sd"], scale)
-                entries.append((block, label, row["ood"], cell))
+                entries.append((block, label, heading, cell))
     caption = (
         "AUROC and FAR95 (%) on each OOD set, at the largest training size. FAR95 is the share of "
         f"OOD text accepted when 95% of ID text is. {SPREAD} {BOLD} {selection_rule(results)}"
