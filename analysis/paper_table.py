@@ -81,6 +81,8 @@ def datasets_table(manifest: Manifest) -> PaperTable:
         "The rows of each data set, and the median length of its test texts in words. The counts "
         "include any test rows that the scores leave out because they repeat training text."
     )
+    if any(cell.role for cell in manifest.cells):
+        caption += " Each seed holds out other classes, and so uses only a part of these rows."
     return PaperTable("datasets", caption, "Data set", list(_dataset_entries(manifest)))
 
 

@@ -21,11 +21,11 @@ _LOWER = Scale(sign=-1)
 _HUNDREDTHS = Scale(point=0.1)
 """For losses and the measures of generated text, which are written with two decimals."""
 _OPEN_SET = {
-    "accuracy": ("Accuracy ↑", PERCENT),
-    "open_f1": ("Open-set F1 ↑", PERCENT),
-    "auroc": ("AUROC ↑", PERCENT),
-    "id_rejected": ("ID rejected ↓", _LOWER),
-    "unknown_accepted": ("Unknown accepted ↓", _LOWER),
+    "accuracy": ("Accuracy↑", PERCENT),
+    "open_f1": ("Open-set F1↑", PERCENT),
+    "auroc": ("AUROC↑", PERCENT),
+    "id_rejected": ("ID rejected↓", _LOWER),
+    "unknown_accepted": ("Unknown accepted↓", _LOWER),
 }
 _TOKENS = {
     "seen_right": "Seen, restored",
