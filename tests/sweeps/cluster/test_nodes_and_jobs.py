@@ -143,7 +143,7 @@ def test_the_drivers_hub_token_reaches_workers(grown):
 
 def test_plan_counts_all_that_the_cluster_can_grow_to(nodes, tiny, tmp_path):
     command = [*COMMAND, "plan", efficiency_study(tmp_path, tiny()), "--out", tmp_path / "run"]
-    env = nodes.env | {"OODSWEEP_SCALES_TO": "[{cpu: 3, gpu: 1, count: 5}]"}
+    env = nodes.env | {"OODSWEEP_SCALES_TO": "[{cpu: 1, gpu: 1, count: 5}]"}
     with Started([*command, "--address", nodes.address], env, tmp_path / "log") as program:
         assert program.wait() == 0, program.output
     assert "on the cluster's 5 GPUs" in " ".join(program.output.split())
