@@ -69,6 +69,6 @@ class Scoring:
     @cached_property
     def file(self) -> str:
         sources = [source.file for source in self.passes]
-        how = [self.left_out, FOLDS] if self.left_out else []
+        how: list[str | int] = [self.left_out, FOLDS] if self.left_out else []
         how += [self.unknown] if self.unknown else []
         return f"scores/{key_of(self.scorer.key, self.data, self.reference, sources, *how)}.parquet"

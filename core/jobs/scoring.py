@@ -76,6 +76,7 @@ def run_scorers(wanted: Sequence[Scoring], store: Store) -> None:
 def _cross_fitted(scores: Scoring, store: Store) -> np.ndarray:
     """Score each fold of the rows with the scorer fitted without them, or without their classes."""
     scorer = scores.scorer
+    refit: Callable[[Columns], Columns]
     if scores.left_out == "unknown":
         source, refit, fixed = scores.unknown, scorer.fit_unknown, _fit_known(scores, store)
     else:

@@ -66,7 +66,7 @@ def detector_facts(results: DetectionResults, chosen: Calibrated) -> Facts:
     model = f" ({chosen.model})" if chosen.model not in ("none", "all") else ""
     title = f"{chosen.id} {chosen.detector}{model} n={chosen.size} seed={chosen.seed}"
     used = [cell for cell in run.done if cell.name in {term.cell for term in chosen.terms}]
-    facts = {"title": title, "settings": settings, "scores": scores, "members": members}
+    facts: Facts = {"title": title, "settings": settings, "scores": scores, "members": members}
     facts["catch"] = " ".join(catch) or None
     return facts | _promise(guarantee_of(results, chosen)) | _shared(run, used)
 
