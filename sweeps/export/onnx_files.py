@@ -16,6 +16,7 @@ from oodsweep.core.data.words import split_words
 from oodsweep.core.errors import OodsweepError
 from oodsweep.core.export.predictor import Predictor
 from oodsweep.core.export.record import ONNX_FOLDER, ONNX_GRAPH, ONNX_LOADER
+from oodsweep.core.export.statistics import load_calibration
 from oodsweep.core.export.traffic import known_classes
 from oodsweep.core.networks.base import Network
 from oodsweep.core.storage.manifest import CHECK, CellRecord
@@ -59,11 +60,24 @@ def add_onnx(run: Run, cell: CellRecord, folder: Path, *, int8: bool) -> dict[st
         [pd.DataFrame(model.run([text])) for text in examples.text], ignore_index=True
     )
     truth = np.array(known_classes(predictor.record, examples.label or [None] * len(examples)))
-    losses = [
-        {"precision": name} | _measures(results, expected, truth)
-        for name, results in {"float32": expected, "int8": found}.items()
-    ]
+    losses = []
+    for name, results in {"float32": expected, "int8": found}.items():
+        row: dict[str, Any] = {"precision": name} | _measures(results, expected, truth)
+        if predictor.record.calibration and predictor.threshold is not None:
+            scores, _ = load_calibration(predictor.record, folder)
+            shifts = (results["score"] - expected["score"]).to_numpy(float)
+            row["known rejected"] = rejected_after(shifts, scores, predictor.threshold)
+        losses.append(row)
     return {"precision": "int8", "texts": f"{len(examples):,} {source}", "losses": losses}
+
+
+def rejected_after(shifts: np.ndarray, calibration: np.ndarray, threshold: float) -> float:
+    """The percentage of calibration scores above the threshold, if they move as measured ones did.
+
+    Few of the measured texts may lie near the threshold, and none if they are training texts. Their
+    own decisions would then hide that every score has risen.
+    """
+    return 100 * float(np.mean([np.mean(calibration + shift > threshold) for shift in shifts]))
 
 
 def _new_texts(run: Run, cell: CellRecord, most: int) -> tuple[Examples, str]:

@@ -179,12 +179,14 @@ def _network_graph(network: Network, int8: bool) -> onnx.ModelProto:
         del node.metadata_props[:]  # Stack traces, with this machine's paths.
     if not int8:
         return model
-    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.quantization import quant_pre_process, quantize_dynamic
 
     del model.graph.value_info[:]  # The quantiser infers shapes of its own.
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "int8.onnx")
-        quantize_dynamic(model, file, ["MatMul", "Gather"], per_channel=True, reduce_range=True)
+        # torch's exporter has optimised the graph already, so only the shapes are left to infer.
+        quant_pre_process(model, file, skip_optimization=True, skip_symbolic_shape=True)
+        quantize_dynamic(file, file, ["MatMul", "Gather"], per_channel=True, reduce_range=True)
         return onnx.load(file)
 
 

@@ -18,6 +18,7 @@ from oodsweep.core.errors import InputError
 from oodsweep.core.export.predictor import Predictor
 from oodsweep.sweeps import api
 from oodsweep.sweeps.export import onnx_graph
+from oodsweep.sweeps.export.onnx_files import rejected_after
 from oodsweep.sweeps.export.onnx_serving import OnnxModel
 
 TEXTS = ["the film was great", " rain [SEP] snow\xa0", "a dull plot " * 30, "cafe\u0301 ?"]
@@ -78,6 +79,12 @@ def test_the_card_of_an_int8_classifier_has_its_measured_loss(efficiency, tmp_pa
     whole, small = predictor.record.card["onnx"]["losses"]
     assert whole["accuracy"] == 100 * np.mean(predictor.predict(test.text)["label"] == test.label)
     assert f"| int8 | {small['accuracy']:.1f} |" in (tmp_path / "README.md").read_text()
+
+
+def test_a_rise_in_all_scores_shows_as_more_known_texts_rejected():
+    calibration = np.arange(100.0)
+    assert rejected_after(np.zeros(3), calibration, 94) == pytest.approx(5)
+    assert rejected_after(np.array([0, 4]), calibration, 94) == pytest.approx(7)
 
 
 @pytest.mark.slow
