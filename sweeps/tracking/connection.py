@@ -28,7 +28,7 @@ _DEFAULTS = {
     "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",
 }
 _RUNS_VIEW = {"mlflow.experimentKind": "custom_model_development"}
-"""Without this tag, the UI opens an experiment in its layout for generative AI."""
+"""Without this tag, the UI opens an experiment on its traces, in place of its runs."""
 
 
 def configure_mlflow() -> None:
@@ -88,6 +88,11 @@ class Connection:
         if location and self.client.get_experiment(experiment_id).artifact_location != location:
             files_id = self._find_or_create(f"{name} files {key_of(location)[:6]}", location)
             self.for_files = Experiment(self.client, files_id, scope, stopping)
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether the study's runs keep their files at a place where the run folder once was."""
+        return self.for_files is not self.experiment
 
     def tag_experiment(self, tags: dict[str, str]) -> None:
         """Set those of the tags that the study's experiment does not have yet."""

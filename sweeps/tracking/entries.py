@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 KEY_TAG = "oodsweep.key"
 """The tag by which a run is found again, in every later sync."""
+NAME_TAG = "oodsweep.name"
+"""The name that we last gave a run. If the run has another, a user has renamed it."""
 CURVES = ("train_loss", "dev_score")
 """A trial's metrics by step."""
 
@@ -32,7 +34,7 @@ class Entry:
     """What an MLflow run holds, or should hold.
 
     Attributes:
-        name: The name that the run is created with. Users may change it afterwards.
+        name: Its name, unless a user has given it another.
         status: MLflow's word for it: RUNNING, FINISHED, FAILED or KILLED.
         started: In milliseconds since 1970.
         ended: Likewise, or None while it runs.
@@ -41,6 +43,7 @@ class Entry:
         scores: The metrics that have one value.
         curves: The metrics that have a value for each of several steps.
         inputs: The data sets that it used.
+        files: Small text artifacts by name. They are written whenever its tags or status change.
         id: MLflow's ID of the run, which is empty until the run exists.
     """
 
@@ -53,6 +56,7 @@ class Entry:
     scores: dict[str, float] = field(default_factory=dict)
     curves: dict[str, dict[int, float]] = field(default_factory=dict)
     inputs: list[Input] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
     id: str = ""
 
     @property

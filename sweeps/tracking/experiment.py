@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from oodsweep.sweeps.tracking.entries import KEY_TAG, Entry, Input
+from oodsweep.sweeps.tracking.entries import KEY_TAG, NAME_TAG, Entry, Input
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -105,6 +105,13 @@ class Experiment:
         if held.status != "RUNNING" and (metrics or inputs or entry.status == "RUNNING"):
             held.status = "RUNNING"
             client.update_run(held.id, held.status)
+        # These two come before the tags, which tell the next sync that they are done.
+        if NAME_TAG in tags and held.name == held.tags.get(NAME_TAG):
+            held.name = tags[NAME_TAG]
+            client.update_run(held.id, name=held.name)
+        if tags or held.status == "RUNNING":
+            for name, text in entry.files.items():
+                client.log_text(held.id, text, name)
         for name in (name for name, text in tags.items() if not text):
             client.delete_tag(held.id, name)
         client.log_batch(held.id, metrics, params, [RunTag(n, t) for n, t in tags.items() if t])

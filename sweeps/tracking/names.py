@@ -16,7 +16,7 @@ def safe_names(names: Iterable[str], taken: Iterable[str] = ()) -> dict[str, str
     If two names would then be equal, as `c+d` and `c@d` would, or a name is already `taken`, a hash
     is added. The hash depends on the name alone, so a metric never passes from one name to another.
     """
-    plain = {name: re.sub(r"[^\w\- ]", "_", name)[:_LONGEST] for name in names}
+    plain = {name: re.sub(r"[^\w\- ]", "_", name)[:_LONGEST] or "_" for name in names}
     counts, reserved = Counter(plain.values()), set(taken)
     return {
         name: f"{safe}-{key_of(name)[:6]}"

@@ -8,13 +8,12 @@ from oodsweep.analysis.run import Run
 from oodsweep.core.calibration import Calibrated
 from oodsweep.core.calibration.stored_scores import ood_dev_split
 from oodsweep.core.jobs.trials import TrialResult
-from oodsweep.core.plugins.options import value_text
 from oodsweep.core.schema import key_of
 from oodsweep.core.storage.live_curve import Curve
 from oodsweep.core.storage.manifest import CellRecord, Manifest, TrialRecord
 from oodsweep.core.storage.store import examples_file
-from oodsweep.sweeps.tracking.entries import KEY_TAG, Entry, Input
-from oodsweep.sweeps.tracking.scores import SettingScores, setting_params
+from oodsweep.sweeps.tracking.entries import KEY_TAG, NAME_TAG, Entry, Input
+from oodsweep.sweeps.tracking.scores import SettingScores, parent_key, setting_params
 
 PARENT_TAG = "mlflow.parentRunId"
 REPORT_KEY = "report"
@@ -22,7 +21,6 @@ REPORT_KEY = "report"
 
 _STATUS = {"complete": "FINISHED", "done": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 _CELL_PARAMS = {"id", "model", "revision", "parameters", "method", "size", "shots", "seed", "role"}
-_NAMING = ("id", "model", "detector", "size", "seed")
 _LONGEST_NAME, _LONGEST_TEXT = 250, 5000
 
 
@@ -40,9 +38,7 @@ def trial_entry(
     manifest: Manifest, cell: CellRecord, trial: TrialRecord, work: TrialResult | Curve
 ) -> Entry:
     """A trial's run. `work` is its result, or its losses so far if it is still running."""
-    entry = _entry(
-        trial_key(cell, trial), f"{cell.title} trial {trial.number}", "trial", trial.state
-    )
+    entry = _entry(trial_key(cell, trial), "trial", trial.state)
     entry.started = _milliseconds(work.started)
     entry.tags |= _texts({"state": trial.state, "error": trial.error or ""})
     entry.tags |= _texts(trial.model_dump(include={"device", "precision", "layout"}))
@@ -63,7 +59,7 @@ def cell_entry(run: Run, cell: CellRecord, trials: list[Entry], scores: dict[str
     It lasts from its first trial's start to its last trial's end. A cell that trains nothing is
     dated by the files of its stored scores.
     """
-    entry = _entry(cell.name, cell.title, "cell", cell.state)
+    entry = _entry(cell.name, "cell", cell.state)
     times = [at for trial in trials for at in (trial.started, trial.ended) if at]
     files = [file for by_split in cell.scorers.values() for file in by_split.values()]
     if files and not times:
@@ -75,7 +71,8 @@ def cell_entry(run: Run, cell: CellRecord, trials: list[Entry], scores: dict[str
     entry.inputs = inputs_of(run.manifest, cell, tested=cell.state == "done")
     best = cell.best
     if best:
-        entry.scores["dev_score"] = best.dev_score or 0.0
+        if best.dev_score is not None:
+            entry.scores["dev_score"] = best.dev_score
         for name, value in best.params.items():
             if isinstance(value, int | float):
                 entry.scores[f"best/{name}"] = float(value)
@@ -84,36 +81,49 @@ def cell_entry(run: Run, cell: CellRecord, trials: list[Entry], scores: dict[str
     return entry
 
 
-def setting_entry(setting: SettingScores, cell: CellRecord, parents: list[Entry]) -> Entry:
+def setting_entry(setting: SettingScores, cell: CellRecord, used: list[Entry]) -> Entry:
     """The run of one setting of a detector.
 
     Args:
         setting: The setting, with its scores.
         cell: The first of the cells whose model it uses.
-        parents: The runs of all those cells. Only an ensemble has more than one.
+        used: The runs of all those cells. Only an ensemble has more than one.
     """
     params = setting_params(setting.detector)
-    parts = [f"{name}={value_text(params[name])}" for name in params if name not in _NAMING]
-    title = "{id} {model} {detector} n={size} seed={seed}".format(**params)
-    entry = _entry(setting_key(setting.detector), " ".join([title, *parts]), "setting", "done")
-    entry.started = min(parent.started for parent in parents)
-    entry.ended = max(parent.ended or parent.started for parent in parents)
+    entry = _entry(setting_key(setting.detector), "setting", "done")
+    entry.started = min(each.started for each in used)
+    entry.ended = max(each.ended or each.started for each in used)
     entry.tags["selected"] = str(setting.detector.selected).lower()
     if setting.detector.cell:
-        entry.tags[PARENT_TAG] = parents[0].id
         params = params | {"parameters": cell.parameters}
         beta = cell.options.get("beta")
         if isinstance(beta, list | tuple):  # A plot's axis needs a number.
             params["beta_end"] = beta[-1]
     else:
-        entry.tags |= _texts({"members": "; ".join(parent.name for parent in parents)})
+        members = (member for member in setting.detector.members if member.weight)
+        entry.tags |= _texts({"members": "; ".join(f"{m.model} {m.detector}" for m in members)})
     entry.params, entry.scores = _texts(params), setting.scores
+    return entry
+
+
+def ensembles_parent(ensemble: Calibrated, child: Entry, scores: dict[str, float]) -> Entry:
+    """The run that stands in place of the ensemble's cell, since it uses the models of several."""
+    entry = _entry(parent_key(ensemble), "ensemble", "done")
+    entry.started, entry.ended, entry.inputs = child.started, child.ended, child.inputs
+    entry.params = _texts({"id": ensemble.id, "size": ensemble.size, "seed": ensemble.seed})
+    entry.scores = scores
+    return entry
+
+
+def named(entry: Entry, name: str) -> Entry:
+    """The entry, with this name."""
+    entry.name = entry.tags[NAME_TAG] = name[:_LONGEST_NAME]
     return entry
 
 
 def report_entry() -> Entry:
     """The run that has the report, the study file, the tables and the figures."""
-    entry = _entry(REPORT_KEY, "report", "report", "done")
+    entry = _entry(REPORT_KEY, "report", "done")
     entry.ended = entry.started
     return entry
 
@@ -137,10 +147,10 @@ def inputs_of(manifest: Manifest, cell: CellRecord, *, tested: bool) -> list[Inp
     return inputs
 
 
-def _entry(key: str, name: str, level: str, state: str) -> Entry:
+def _entry(key: str, level: str, state: str) -> Entry:
     tags = {KEY_TAG: key, "level": level, "current": "true", "winner": "false"}
     status = _STATUS.get(state, "RUNNING")
-    return Entry(name[:_LONGEST_NAME], status, _milliseconds(time.time()), None, tags)
+    return Entry(level, status, _milliseconds(time.time()), None, tags)
 
 
 def _cell_params(cell: CellRecord) -> dict[str, Any]:

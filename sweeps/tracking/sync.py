@@ -50,8 +50,7 @@ def linked_run(folder: Path, cell: CellRecord, server: str | None) -> tuple["Mlf
     if key not in tracker.held:
         raise OodsweepError(f"MLflow has no run for {key}. Run the study again.")
     connection = tracker.connection
-    has_moved = connection.for_files is not connection.experiment
-    return connection.client, tracker.report_run if has_moved else tracker.held[key].id
+    return connection.client, tracker.report_run if connection.has_moved else tracker.held[key].id
 
 
 class MlflowSync:
@@ -115,7 +114,8 @@ class MlflowSync:
 
     def _open(self, run: Run) -> Tracker:
         name = run.manifest.name
-        return Tracker(Connection(self._folder, name, self._server, self._notes, self._stopping))
+        connection = Connection(self._folder, name, self._server, self._notes, self._stopping)
+        return Tracker(connection, run)
 
     def _follow(self) -> None:
         """The thread's loop, which goes on until it is told to stop."""

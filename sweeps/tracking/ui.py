@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.storage.manifest import Manifest
@@ -17,8 +18,13 @@ from oodsweep.sweeps.run_folder.layout import is_running, locked
 from oodsweep.sweeps.search.optuna_storage import sqlite_url
 from oodsweep.sweeps.tracking.connection import configure_mlflow
 from oodsweep.sweeps.tracking.database import ARTIFACTS, MLFLOW_FILE
+from oodsweep.sweeps.tracking.links import view_path
+from oodsweep.sweeps.tracking.server_app import APP_NAME, install_app
 from oodsweep.sweeps.tracking.sync import MlflowSync
-from oodsweep.sweeps.tracking.views import WINNERS, view_path
+from oodsweep.sweeps.tracking.views import WINNERS, view_tag
+
+if TYPE_CHECKING:
+    from mlflow.entities import Experiment
 
 HOST = "127.0.0.1"
 USUAL_PORT = 5000
@@ -55,18 +61,21 @@ def serve(
         experiment = synced_experiment(folder, manifest, warn)
     with watched_folder() as scratch, contextlib.suppress(KeyboardInterrupt):
         log = Path(scratch) / "server.log"
+        install_app(log.parent, experiment.experiment_id, experiment.tags[view_tag(WINNERS)])
         server = _start_server(folder, port, log)
         while server.poll() is None and not _answers(port):
             time.sleep(0.1)
         if server.poll() is None:
-            ready(f"http://{HOST}:{port}/{view_path(experiment, WINNERS)}")
+            ready(f"http://{HOST}:{port}/{view_path(experiment.experiment_id, WINNERS)}")
             server.wait()
         last_lines = "\n".join(log.read_text("utf-8", "replace").splitlines()[-5:])
         raise OodsweepError(f"MLflow's server has ended:\n{last_lines}")
 
 
-def synced_experiment(folder: Path, manifest: Manifest, warn: Callable[[str], None]) -> str:
-    """The ID of the study's experiment, which is brought up to date unless a run is doing that."""
+def synced_experiment(
+    folder: Path, manifest: Manifest, warn: Callable[[str], None]
+) -> "Experiment":
+    """The study's experiment, which is brought up to date unless a run is doing that."""
     if not is_running(folder):
         with locked(folder):
             warning = MlflowSync(folder).finish()
@@ -83,9 +92,9 @@ def synced_experiment(folder: Path, manifest: Manifest, warn: Callable[[str], No
         raise InputError(
             f"{database} cannot be read: {error}. Delete it to have it rebuilt."
         ) from None
-    if experiment is None:
+    if experiment is None or view_tag(WINNERS) not in experiment.tags:
         raise InputError(f"The run has not written to {database} yet. Try again later.")
-    return experiment.experiment_id
+    return experiment
 
 
 def _start_server(folder: Path, port: int, log: Path) -> subprocess.Popen[bytes]:
@@ -93,6 +102,7 @@ def _start_server(folder: Path, port: int, log: Path) -> subprocess.Popen[bytes]
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     command += ["--backend-store-uri", sqlite_url(folder / MLFLOW_FILE), "--workers", "1"]
     command += ["--default-artifact-root", (folder / ARTIFACTS).as_uri(), "--no-serve-artifacts"]
+    command += ["--app-name", APP_NAME]
     # The app's start-up only clears away the Docker containers and sessions of MLflow's assistant.
     command += ["--uvicorn-opts", "--lifespan off --no-access-log"]
     with log.open("wb") as output:

@@ -20,34 +20,36 @@ _MOST_AXES = 6
 _RUN_NAME = "attributes.`Run Name`"
 
 
-def view_tags(run: Run) -> dict[str, str]:
+def view_tags(run: Run, longest_name: int = 0) -> dict[str, str]:
     """The experiment's tags for the view Winners, and in a detection study for Settings too.
 
     Runs are sorted by their dev score if they have one, as test scores must choose nothing.
+
+    Args:
+        run: The run folder.
+        longest_name: How many characters the column of run names should have room for.
     """
     manifest = run.manifest
     sets = list(ood_names(manifest).values())[:_MOST_SETS]
     sets = sets[: sum(n <= _MOST_SET_CHARACTERS for n in itertools.accumulate(map(len, sets)))]
     searched = sorted({name for cell in manifest.cells for name in (*cell.space, *cell.tuned)})
     if manifest.detection is None:
-        columns = _columns(["dev_score", ID_TEST, *sets], searched)
+        columns = _columns(["dev_score", ID_TEST, *sets], searched, longest_name)
         columns["orderByAsc"] = not run.metric.higher_is_better
         return _saved(WINNERS, "Winners", "tags.winner = 'true'", "dev_score", columns)
     has_dev = bool(manifest.detection.ood_dev)
     has_dev |= any(cell.role == "choice" for cell in manifest.cells)
     scores = [*["dev_auroc"] * has_dev, "auroc", "far95", *(f"auroc/{name}" for name in sets)]
     axes = _axes(manifest)
-    columns = _columns(scores, axes)
-    tags = _saved(WINNERS, "Winners", "tags.selected = 'true'", scores[0], columns)
-    every = columns | _charts(axes[:_MOST_AXES])
-    return tags | _saved(SETTINGS, "Settings", "tags.level = 'setting'", scores[0], every)
+    # The views differ in their filter alone, because a browser remembers one set of charts.
+    state = _columns(scores, axes, longest_name) | _charts(axes[:_MOST_AXES])
+    tags = _saved(WINNERS, "Winners", "tags.selected = 'true'", scores[0], state)
+    return tags | _saved(SETTINGS, "Settings", "tags.level = 'setting'", scores[0], state)
 
 
-def view_path(experiment: object, view: str) -> str:
-    """The address of a saved view, relative to the UI's root."""
-    query = f"workflowType=machine_learning&viewStateShareKey={view}"
-    mode = "&compareRunsMode=CHART" if view == SETTINGS else ""
-    return f"#/experiments/{experiment}/runs?{query}{mode}"
+def view_tag(view: str) -> str:
+    """The name of the experiment's tag that holds a view."""
+    return f"mlflow.sharedViewState.{view}"
 
 
 def _axes(manifest: Manifest) -> list[str]:
@@ -66,13 +68,14 @@ def _axes(manifest: Manifest) -> list[str]:
     return sorted(dict.fromkeys(varying), key=lambda name: name != "t")
 
 
-def _columns(metrics: Iterable[str], params: Iterable[str]) -> dict[str, Any]:
+def _columns(metrics: Iterable[str], params: Iterable[str], longest_name: int) -> dict[str, Any]:
     """The part of a view that says which columns the table of runs shows."""
     names = [*(f"metrics.`{name}`" for name in metrics), *(f"params.`{name}`" for name in params)]
+    pixels = 100 + 7 * min(max(longest_name, 25), 80)  # The row's icons, and then its name.
     return {
         "selectedColumns": names,
         "columnOrder": [_RUN_NAME, "runDateAndNestInfo", *names, "duration"],
-        "columnWidths": {_RUN_NAME: 330},
+        "columnWidths": {_RUN_NAME: pixels},
     }
 
 
@@ -117,4 +120,4 @@ def _saved(key: str, name: str, where: str, order: str, state: dict[str, Any]) -
     # MLflow 3.12 reads the view from the top level. Later versions look in `state`.
     packed = base64.b64encode(zlib.compress(json.dumps(search | state).encode())).decode()
     view = search | state | {"name": name, "createdAt": 0, "state": f"deflate;{packed}"}
-    return {f"mlflow.sharedViewState.{key}": json.dumps(view)}
+    return {view_tag(key): json.dumps(view)}

@@ -15,6 +15,12 @@ from support.processes import Started, free_port, guarded, is_listening, wait_fo
 PASSWORD = "pw-7d1f0c93"
 
 
+def leaks(folder):
+    """The files in the folder that have the password."""
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return [file for file in files if PASSWORD.encode() in file.read_bytes()]
+
+
 class S3:
     """Moto's server, with one bucket. Requests for the file `held` wait until it is None."""
 

@@ -1,7 +1,4 @@
-"""An MLflow server and an Optuna database of the user's own."""
-
-import shutil
-from collections import Counter
+"""An Optuna database of the user's own, and addresses that are refused."""
 
 import optuna
 import pytest
@@ -10,53 +7,10 @@ from oodsweep.core.errors import InputError
 from oodsweep.sweeps import api
 from oodsweep.sweeps.credentials import redacted
 from support.processes import free_port
-from support.servers import PASSWORD, mlflow_server, postgres_programs, postgres_server
+from support.servers import PASSWORD, leaks, postgres_programs, postgres_server
 from support.studies import Inline, Killed
 
 pytestmark = pytest.mark.slow
-
-
-def leaks(folder):
-    files = (file for file in folder.rglob("*") if file.is_file())
-    return [file for file in files if PASSWORD.encode() in file.read_bytes()]
-
-
-def test_mlflow_catches_up_once_its_server_is_back(reference, tmp_path, capfd):
-    from mlflow import MlflowClient
-
-    out, port = tmp_path / "run", free_port()
-    url = f"http://lab:{PASSWORD}@127.0.0.1:{port}"
-    results = Inline(mlflow=True).run(reference.study, out, mlflow=url)
-    assert results.complete
-    assert results.warnings[-1].startswith("MLflow is not up to date")
-    assert PASSWORD not in "".join(results.warnings)
-
-    with mlflow_server(tmp_path / "server", port):
-        client = MlflowClient(f"http://127.0.0.1:{port}")
-
-        def runs():
-            return client.search_runs([client.get_experiment_by_name("small").experiment_id])
-
-        for report in (True, False):
-            results = Inline(mlflow=True, report=report).run(reference.study, out, mlflow=url)
-            assert "MLflow" not in "".join(results.warnings)
-            assert Counter(run.data.tags["level"] for run in runs()) == {
-                "cell": 4,
-                "trial": 8,
-                "report": 1,
-            }
-        assert {run.info.status for run in runs()} == {"FINISHED"}
-        holder = next(run for run in runs() if run.data.tags["level"] == "report")
-        artefacts = {entry.path for entry in client.list_artifacts(holder.info.run_id)}
-        assert artefacts == {"report.html", "figures", "tables", "study.resolved.yaml"}
-
-        other = shutil.copytree(out, tmp_path / "other")
-        Inline(mlflow=True).run(reference.study, other, mlflow=url, overrides={"seeds": [0]})
-        assert Counter(run.data.tags["current"] for run in runs()) == {"true": 13 + 7}
-
-    assert not (out / "mlflow.db").exists()
-    assert leaks(tmp_path) == []
-    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.skipif(not postgres_programs(), reason="PostgreSQL's server is not installed")

@@ -1,3 +1,4 @@
+from oodsweep.sweeps.tracking.links import links_text, with_links
 from oodsweep.sweeps.tracking.names import safe_names
 
 
@@ -13,3 +14,10 @@ def test_names_that_would_be_alike_stay_apart_whatever_else_there_is():
     assert safe["a_b"] == "a_b"
     assert safe["a@b"] == safe_names(["a=b", "a@b"])["a@b"]
     assert max(map(len, safe.values())) < 120
+
+
+def test_links_are_replaced_whatever_their_text_and_a_users_words_stay():
+    old = links_text("#/old", {"Member a](b) <i>\\": "#/a", "All winners": "#/w"})
+    new = links_text("#/new", {"Member c_d": "#/c"})
+    assert with_links(f"Mine. {old} See [this](#/x).", new) == f"Mine. {new} See [this](#/x)."
+    assert new.endswith(r"[Member c\_d](#/c)")

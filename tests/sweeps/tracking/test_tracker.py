@@ -106,6 +106,7 @@ def test_an_edited_study_leaves_no_score_or_choice_that_is_out_of_date(with_data
     assert len(runs(tmp_path)) == 4  # The cell, two settings and the report.
     [chosen], [gone] = runs(tmp_path, "tags.selected = 'true'"), runs(tmp_path, "params.t = '700'")
     assert (chosen.data.params["t"], gone.data.tags["current"]) == ("100", "false")
+    assert chosen.info.run_name == "diffusion n=8"  # It was "diffusion t=100 n=8".
     by_set = {name: v for name, v in chosen.data.metrics.items() if name.startswith("auroc/")}
     assert math.isnan(by_set.pop("auroc/b"))
     assert list(by_set.values()) == [37.5, 37.5]
@@ -116,13 +117,13 @@ def content(folder):
     client, found = client_of(folder), {}
     for run in runs(folder):
         tags = dict(run.data.tags)
-        del tags["mlflow.runName"]
         tags["linked"] = bool(tags.pop("mlflow.note.content", None))
         parent = tags.pop("mlflow.parentRunId", None)
         histories = map(partial(client.get_metric_history, run.info.run_id), run.data.metrics)
         assert tags["oodsweep.key"] not in found
         found[tags["oodsweep.key"]] = (
             *(run.info.status, tags, run.data.params, inputs(run)),
+            [file.path for file in client.list_artifacts(run.info.run_id)],
             parent and client.get_run(parent).info.run_name,
             sorted((point.key, point.step, point.value) for each in histories for point in each),
         )
@@ -159,7 +160,7 @@ def test_a_sync_that_is_killed_after_any_request_is_completed_without_duplicates
                 break
             except Killed:
                 kills += 1
-    assert kills == 1 + 3 + 3  # The report's run is only created.
+    assert kills == 2 + 3 + 3  # The report's run has no inputs.
     assert content(tmp_path / "killed") == content(tmp_path / "whole")
 
 
@@ -172,7 +173,9 @@ def linked_files(folder, run):
 def test_a_users_edits_stay_and_a_moved_folder_links_to_its_own_report(with_database, tmp_path):
     run = sweep(first := with_database(tmp_path / "first"), ["b"])
     [chosen], client = runs(first, "tags.selected = 'true'"), client_of(first)
+    assert chosen.info.run_name == "diffusion t=700 n=8"
     client.update_run(chosen.info.run_id, name="Mine")
+    sweep(first, ["b"], ts=[700])  # We would now call it "diffusion n=8".
     note = f"{chosen.data.tags['mlflow.note.content']} Deployed in May."
     client.set_tag(chosen.info.run_id, "mlflow.note.content", note)
     moved = shutil.copytree(first, tmp_path / "moved 100% here")
@@ -183,6 +186,7 @@ def test_a_users_edits_stay_and_a_moved_folder_links_to_its_own_report(with_data
 
     after = client_of(moved).get_run(chosen.info.run_id)
     assert after.info.run_name == "Mine"
+    assert after.data.tags["mlflow.note.content"].count("All winners") == 1
     assert after.data.tags["mlflow.note.content"].endswith(" Deployed in May.")
     assert len(runs(moved)) == len(runs(first))
     [files] = {linked_files(moved, each) for each in runs(moved, "tags.level != 'report'")}
@@ -296,5 +300,6 @@ def test_the_first_releases_runs_keep_all_that_they_had(tmp_path):
         new = after[old.info.run_id]
         for part in ("tags", "params", "metrics"):
             assert getattr(old.data, part).items() <= getattr(new.data, part).items()
+        assert new.info.run_name == old.info.run_name
         assert "films/train" in inputs(new)
         assert ("id_test" in new.data.metrics) >= (new.data.tags["winner"] == "true")

@@ -1,3 +1,5 @@
+"""`oodsweep ui`, as a user sees it in Chromium."""
+
 import json
 import re
 import shutil
@@ -6,14 +8,18 @@ import socket
 import subprocess
 import urllib.request
 from collections import Counter
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from oodsweep.analysis.report import write_report
 from oodsweep.sweeps.tracking import ui
+from oodsweep.sweeps.tracking.links import view_path
 from oodsweep.sweeps.tracking.sync import MlflowSync
-from oodsweep.sweeps.tracking.views import SETTINGS, view_path
-from support.browser import needs_chromium, rendered
+from oodsweep.sweeps.tracking.views import SETTINGS, WINNERS
+from support import mlflow_pages as pages
+from support.browser import browser_tab, needs_chromium
 from support.detection_runs import synthetic_run
 from support.processes import running, wait_for
 from support.studies import COMMAND, table
@@ -32,21 +38,25 @@ def get(url, body=None):
 
 @pytest.fixture(scope="module")
 def served(reference, with_database, tmp_path_factory):
-    """`oodsweep ui` on a run folder that was moved after MLflow's database was written.
+    """`oodsweep ui` on a detection study, whose experiment is number 3.
 
-    To spare a second server, a detection study wrote its experiment to the same database.
+    To spare a second server, its database also has an efficiency study whose folder was moved.
+    That study's runs are in experiment 1, and its report in 2.
     """
     root = tmp_path_factory.mktemp("ui")
-    sweep = synthetic_run(root / "sweep", s=[10, 100], t=T, lambdas=[0.5, 0.99]).folder
-    assert MlflowSync(with_database(sweep)).finish() is None
-    first = shutil.copytree(reference.folder, root / "first")
-    shutil.copy(sweep / "mlflow.db", first)
+    first = with_database(shutil.copytree(reference.folder, root / "first"))
     assert MlflowSync(first).finish() is None
-    folder = first.rename(first.with_name("moved run"))
+    moved = first.rename(first.with_name("moved run"))
+    assert MlflowSync(moved).finish() is None
+    folder = synthetic_run(root / "sweep", s=[10, 100], t=T, lambdas=[0.5], ensemble=True).folder
+    write_report(folder)
+    shutil.copy(moved / "mlflow.db", folder)
     arguments = [*COMMAND, "ui", folder, "--port", "0", "--no-browser"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield re.search(r"http\S+", server.stdout.readline())[0], folder, server
+            url = re.search(r"http\S+", server.stdout.readline())[0]
+            base = url.partition("#")[0]
+            yield SimpleNamespace(url=url, base=base, folder=folder, moved=moved, server=server)
         finally:
             family = psutil.Process(server.pid).children(recursive=True)
             server.send_signal(signal.SIGINT)
@@ -57,53 +67,100 @@ def served(reference, with_database, tmp_path_factory):
                 server.kill()
 
 
+@pytest.fixture(scope="module")
+def tab(tmp_path_factory):
+    with browser_tab(tmp_path_factory.mktemp("browser")) as opened:
+        yield opened
+
+
+def search(served, experiment, condition):
+    query = {"experiment_ids": [experiment], "filter": condition}
+    return json.loads(get(f"{served.base}api/2.0/mlflow/runs/search", query))["runs"]
+
+
 def test_a_moved_run_is_served_on_loopback_with_its_artefacts(served):
-    url, folder, server = served
-    base, experiment = re.fullmatch(r"(.*)/#/experiments/(\d+)/runs\?.*", url).groups()
-
-    def runs(condition):
-        query = {"experiment_ids": [experiment], "filter": condition}
-        return json.loads(get(f"{base}/api/2.0/mlflow/runs/search", query))["runs"]
-
-    assert len(runs("tags.winner = 'true'")) == 4
-    tags = {tag["key"]: tag["value"] for tag in runs("tags.winner = 'true'")[0]["data"]["tags"]}
+    winners = search(served, "1", "tags.winner = 'true'")
+    assert len(winners) == 4
+    tags = {tag["key"]: tag["value"] for tag in winners[0]["data"]["tags"]}
     holder = re.search(r"/runs/(\w+)/artifacts", tags["mlflow.note.content"])[1]
-    report = get(f"{base}/get-artifact?run_uuid={holder}&path=report.html")
-    assert report == (folder / "report.html").read_bytes()
-    assert json.loads(get(f"{base}/ajax-api/3.0/mlflow/ui-telemetry"))["disable_ui_telemetry"]
-    family = psutil.Process(server.pid).children(recursive=True)
+    report = get(f"{served.base}get-artifact?run_uuid={holder}&path=report.html")
+    assert report == (served.moved / "report.html").read_bytes()
+    telemetry = get(f"{served.base}ajax-api/3.0/mlflow/ui-telemetry")
+    assert json.loads(telemetry)["disable_ui_telemetry"]
+    family = psutil.Process(served.server.pid).children(recursive=True)
     assert {c.laddr.ip for process in family for c in process.net_connections()} == {"127.0.0.1"}
 
 
-def cells_of(page, column):
-    """A column of the table of runs, from the top."""
-    rows = [row.split('"', 1) for row in page.split(' row-index="')[1:]]
-    cell = rf'col-id="{re.escape(column)}"[^>]*>(?:<[^>]*>)*([^<]*)'
-    found = {int(place): text[1] for place, row in rows if (text := re.search(cell, row))}
-    return [found[place] for place in sorted(found)]
+@needs_chromium
+def test_the_opening_view_survives_back_and_reload(served, tab):
+    chosen = table(served.folder, "detection").query("selected").drop_duplicates("detector")
+    tab.open(served.url)
+    opening = pages.column(tab, "metrics.`dev_auroc`", rows=len(chosen))
+    best_first = sorted(chosen["dev_auroc"], reverse=True)
+    assert list(map(float, opening)) == pytest.approx(best_first, abs=1e-3)
+    names = pages.column(tab, pages.NAME, rows=len(chosen))
+    assert {name.split()[0] for name in names} == set(chosen["detector"])
+    pages.wait_for_whole_names(tab)
+    tab.screenshot("opening")
+
+    tab.click(".ag-row a", names[0])
+    pages.wait_for_run(tab, names[0])
+    assert pages.has_training_layout(tab)
+    tab.back()
+    assert pages.column(tab, "metrics.`dev_auroc`", rows=len(chosen)) == opening
+    tab.reload()
+    assert pages.column(tab, "metrics.`dev_auroc`", rows=len(chosen)) == opening
+    assert pages.has_training_layout(tab)
+    pages.wait_for_whole_names(tab)
+    tab.screenshot("reloaded")
 
 
 @needs_chromium
-def test_the_landing_page_shows_the_winners_best_first(served, tmp_path):
-    page = rendered(served[0], tmp_path, lambda page: cells_of(page, "params.`learning_rate`"))
-    best = table(served[1], "best").merge(table(served[1], "robustness"), on=["size", "seed"])
-    assert best["dev_score"].nunique() > 1
-    columns = ["metrics.`dev_score`", "metrics.`id_test`"]
-    shown = list(zip(*(map(float, cells_of(page, name)) for name in columns), strict=True))
-    assert sorted(shown) == sorted(zip(best["dev_score"], best["id_score"], strict=True))
-    assert [dev for dev, _ in shown] == sorted(best["dev_score"], reverse=True)
-    assert "0.003" in cells_of(page, "params.`learning_rate`")
-
-
-@needs_chromium
-def test_the_settings_view_draws_auroc_against_t(served, tmp_path):
-    url = served[0].partition("#")[0] + view_path(1, SETTINGS)
-    page = rendered(url, tmp_path, lambda page: 'class="point' in page)
+def test_the_settings_view_draws_auroc_against_t_even_after_a_reload(served, tab):
+    tab.open(f"{served.base}{view_path(3, SETTINGS)}&compareRunsMode=CHART")
+    tab.wait("location.hash.includes('level')")  # The view has put its filter in the address.
+    tab.reload()
+    page = tab.page(lambda page: 'class="point' in page)
     first = page.split('class="cartesianlayer"')[1]
     assert re.findall(r'class="[xy]title"[^>]*>([^<]*)', first)[:2] == ["t", "auroc"]
     places = re.findall(r'class="point[^"]*" transform="translate\(([\d.]+),', first)
-    # For each s and t, `diffusion` has one setting, and `diffusion_maha` one for each λ.
-    assert sorted(Counter(places).values()) == [2 * (1 + 2)] * len(T)
+    # For each s and t, `diffusion` and `diffusion_maha` have one setting each.
+    assert sorted(Counter(places).values()) == [2 * 2] * len(T)
+    tab.screenshot("settings")
+
+
+@needs_chromium
+def test_the_ensemble_leads_to_its_parent_its_members_and_the_report(served, tab):
+    tab.open(served.base + view_path(3, WINNERS))
+    tab.click(".ag-row a", "ensemble")
+    pages.wait_for_run(tab, "ensemble n=100")
+    report, member = pages.link(tab, pages.REPORT), pages.link(tab, "Member ")
+    tab.screenshot("ensemble")
+    tab.click("[role=tab]", "Artifacts")
+    tab.click("[artifact-name]", "report.md")
+    tab.wait("document.body.innerText.includes('Path:')")
+    assert pages.link(tab, pages.REPORT) == report
+    tab.screenshot("artifacts")
+
+    [parent] = search(served, "3", "tags.level = 'ensemble'")
+    for address in (member, f"{served.base}#/experiments/3/runs/{parent['info']['run_id']}"):
+        tab.open(address)
+        tab.wait(f"document.body.innerText.includes('{re.search('runs/([0-9a-f]+)', address)[1]}')")
+        assert pages.link(tab, pages.REPORT) == report
+    pages.follow_to_report(tab)
+
+
+@needs_chromium
+def test_an_efficiency_study_shows_its_winners_best_first(served, tab):
+    best = table(served.moved, "best").merge(table(served.moved, "robustness"), on=["size", "seed"])
+    assert best["dev_score"].nunique() > 1
+    tab.open(served.base + view_path(1, WINNERS))
+    columns = [pages.column(tab, f"metrics.`{name}`", rows=4) for name in ("dev_score", "id_test")]
+    shown = list(zip(*(map(float, column) for column in columns), strict=True))
+    assert sorted(shown) == sorted(zip(best["dev_score"], best["id_score"], strict=True))
+    assert [dev for dev, _ in shown] == sorted(best["dev_score"], reverse=True)
+    assert "0.003" in pages.column(tab, "params.`learning_rate`", rows=4)
+    tab.screenshot("efficiency")
 
 
 def test_a_damaged_mlflow_database_is_kept_and_rebuilt(efficiency, with_database, tmp_path):
@@ -111,7 +168,7 @@ def test_a_damaged_mlflow_database_is_kept_and_rebuilt(efficiency, with_database
     assert MlflowSync(folder).finish() is None
     shutil.rmtree(folder / "mlflow-artifacts")
     (folder / "mlflow.db").write_bytes(half := (folder / "mlflow.db").read_bytes()[:200_000])
-    assert ui.synced_experiment(folder, efficiency.manifest, warnings.append) == "1"
+    assert ui.synced_experiment(folder, efficiency.manifest, warnings.append).experiment_id == "1"
     assert "mlflow.db was damaged, and is made anew" in warnings[0]
     assert (folder / "mlflow.db.damaged-1").read_bytes() == half
     assert len(list(folder.glob("mlflow-artifacts/*/*/report.html"))) == 1
