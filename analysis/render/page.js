@@ -51,7 +51,12 @@ for (const button of document.querySelectorAll("[data-rows]")) {
 
 // A link to a folded part opens it, and a printout has every part.
 for (const link of document.querySelectorAll('a[href^="#"]')) {
-  link.addEventListener("click", () => (document.querySelector(link.hash).open = true));
+  link.addEventListener("click", (event) => {
+    event.preventDefault(); // In MLflow's frame, the browser would not scroll there by itself.
+    const part = document.querySelector(link.hash);
+    part.open = true;
+    part.scrollIntoView();
+  });
 }
 addEventListener("beforeprint", () => {
   for (const fold of document.querySelectorAll(".fold")) fold.open = true;

@@ -52,7 +52,7 @@ def rendered(url, folder, until=lambda page: "</body>" in page):
 @contextlib.contextmanager
 def browser_tab(folder):
     """Yields the tab of a new browser, and leaves its last `screenshot.png` in the folder."""
-    with _browser(folder) as call:
+    with devtools(folder) as call:
         tab = Tab(call, call("Target.createTarget", url="about:blank"), folder)
         try:
             yield tab
@@ -142,7 +142,7 @@ class Tab:
 
 
 @contextlib.contextmanager
-def _browser(folder):
+def devtools(folder):
     """Yields a function that makes a call of the DevTools protocol, which runs on files 3 and 4."""
     root = ["--no-sandbox"] if os.geteuid() == 0 else []
     command = [CHROMIUM, *_FLAGS, *root, f"--user-data-dir={folder / 'profile'}"]

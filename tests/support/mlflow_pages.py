@@ -71,7 +71,8 @@ def _check_report(pane):
     assert [each for each in report["links"] if not each.startswith("#")] == []
     for number, anchor in enumerate(report["links"]):
         pane.value(f"document.links[{number}].click()")
-        pane.wait(f"document.querySelector({json.dumps(anchor)}).open")
+        part = f"document.querySelector({json.dumps(anchor)})"
+        pane.wait(f"{part}.open && {part}.getBoundingClientRect().top < innerHeight")
         assert pane.wait(_REPORT) == report
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from oodsweep.analysis.render import page
 from oodsweep.analysis.report import write_report
-from support.browser import _browser, needs_chromium
+from support.browser import devtools, needs_chromium
 from support.efficiency_runs import Planted, planted_run
 from support.processes import wait_for
 
@@ -37,7 +37,7 @@ def run(tmp_path_factory):
 def tab(run, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("inbox")
     shutil.copy(run / "report.html", elsewhere)
-    with _browser(elsewhere) as call:
+    with devtools(elsewhere) as call:
         target = call("Target.createTarget", url=(elsewhere / "report.html").as_uri())
         tab = partial(call, session=call("Target.attachToTarget", **target, flatten=True))
         loaded = "document.readyState == 'complete' && !!document.querySelector('#repeat')"
