@@ -79,5 +79,5 @@ def trivial_doubts(
         yield Doubt(
             "a trivial baseline does as well as some models",
             " ".join(sentences),
-            "Try a stronger method or model, such as `linear_probe` on a sentence encoder.",
+            "Try another method, or a stronger model such as a larger sentence encoder.",
         )
