@@ -110,7 +110,7 @@ def kill(processes):
     wait_for(lambda: not running(processes), "the killed processes are gone")
 
 
-def _hear_interrupts():
+def hear_interrupts():
     """A test run that a shell started in the background passes on that it ignores them."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
@@ -127,7 +127,7 @@ class Started:
                 stdout=file,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                preexec_fn=_hear_interrupts,
+                preexec_fn=hear_interrupts,
                 **{"stdin": subprocess.DEVNULL} | arguments,
             )
         self._process = psutil.Process(self.popen.pid)

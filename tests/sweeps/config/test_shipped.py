@@ -59,7 +59,7 @@ def test_film_reviews_are_not_ood_to_each_other_in_detection():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "trials"), [("quickstart", 60), ("quickstart-detection", 1)])
+@pytest.mark.parametrize(("name", "trials"), [("quickstart", 84), ("quickstart-detection", 1)])
 def test_quick_starts_plan_in_full(tmp_path, name, trials):
     preview = api.plan(name, tmp_path)
     assert (preview.unchecked, preview.cells["trials"].sum()) == ([], trials)

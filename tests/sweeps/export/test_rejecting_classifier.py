@@ -22,7 +22,7 @@ from oodsweep.sweeps.config import intents
 from oodsweep.sweeps.config.loading import load_study
 from oodsweep.sweeps.export.choice import Wanted, choose_detector
 from oodsweep.sweeps.export.exporting import export
-from oodsweep.sweeps.planning import datasets, plan
+from oodsweep.sweeps.planning import datasets, inputs
 from support.studies import Inline, detection_study
 from support.texts import BAD, FILLER, FILMS, GADGETS, RECIPES, WEATHER, prose, write_rows
 
@@ -177,7 +177,7 @@ def test_a_run_of_format_2_keeps_its_splits_until_its_data_changes(tiny, tmp_pat
     changes = {"data": data, "ood": [], "ood_dev": None, "models": [], "detectors": ["unigram"]}
     study, file = detection_study(tmp_path, tiny(), **changes), tmp_path / "run" / "manifest.json"
     with monkeypatch.context() as patch:
-        patch.setattr(plan, "load_datasets", lambda study, _: datasets._load(study, ["films"]))
+        patch.setattr(inputs, "load_datasets", lambda study, _: datasets._load(study, ["films"]))
         Inline().run(study, file.parent)
     file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 2, "by_position": []}))
     for _ in range(2):

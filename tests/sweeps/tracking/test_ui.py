@@ -21,7 +21,7 @@ from oodsweep.sweeps.tracking.views import SETTINGS, WINNERS
 from support import mlflow_pages as pages
 from support.browser import browser_tab, needs_chromium
 from support.detection_runs import synthetic_run
-from support.processes import running, wait_for
+from support.processes import hear_interrupts, running, wait_for
 from support.studies import COMMAND, table
 
 pytestmark = pytest.mark.slow
@@ -52,7 +52,9 @@ def served(reference, with_database, tmp_path_factory):
     write_report(folder)
     shutil.copy(moved / "mlflow.db", folder)
     arguments = [*COMMAND, "ui", folder, "--port", "0", "--no-browser"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        arguments, stdout=subprocess.PIPE, text=True, preexec_fn=hear_interrupts
+    ) as server:
         try:
             url = re.search(r"http\S+", server.stdout.readline())[0]
             base = url.partition("#")[0]
