@@ -241,7 +241,7 @@ def main() -> None:
         results = [
             check(name, causal if name == "causal_lm" else steady, device)
             for name, method in METHODS.items()
-            if method.descends
+            if method.descends and not method.columns  # These texts have no groups.
         ]
         print("Scoring in less than float32:")
         results.append(check_rankings(steady, device, 64 if smoke else 8192))

@@ -1,6 +1,5 @@
 """An export's card: its data, settings and scores as facts, which `card.md.jinja` writes out."""
 
-import importlib.metadata
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from oodsweep import __version__
 from oodsweep.analysis.detection.results import DetectionResults, detector_of
 from oodsweep.analysis.prose import counted
 from oodsweep.analysis.run import Run
@@ -186,7 +186,7 @@ def _shared(run: Run, cells: list[CellRecord]) -> Facts:
             {"split": name} | x.model_dump(exclude_defaults=True) for name, x in splits.items()
         ],
         "warnings": warnings,
-        "versions": manifest.versions | {"exported by": importlib.metadata.version("oodsweep")},
+        "versions": manifest.versions | {"exported by": __version__},
     }
 
 

@@ -4,6 +4,7 @@ A GPU machine may lack Ray, Optuna and MLflow, so only the test of a whole sweep
 """
 
 import contextlib
+import importlib.metadata
 
 import numpy as np
 import pytest
@@ -169,6 +170,11 @@ def test_every_detector_is_swept_and_then_predicts_as_on_the_cpu(gpu, tiny, tmp_
     train = {"steps": 2, "batch_size": 8, "max_length": 32}
     study = detection_study(tmp_path, None, models=models, train=train, ood_dev=None)
     monkeypatch.setattr(worker, "device_for", lambda share: CUDA)
+    # A GPU machine may run a checkout that was never installed.
+    version = importlib.metadata.version
+    monkeypatch.setattr(
+        importlib.metadata, "version", lambda name: version(name.replace("oodsweep", "absent"))
+    )
     with gpu():
         assert Inline().run(study, tmp_path / "run").complete
     folder = export(tmp_path / "run", tmp_path / "out", detector="ensemble").folder
