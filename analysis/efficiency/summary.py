@@ -161,8 +161,8 @@ def _comparison(pool: Pool, row: Any, measure: str, words: tuple[str, str]) -> s
     else:
         show = scale.show_difference
         fact = (
-            f"{row.series} gains {show(row.effective_robustness)}{scale.if_percent(' points')} "
-            f"over {pool.baseline} on {row.ood}"
+            f"{row.series} differs from {pool.baseline} by "
+            f"{show(row.effective_robustness)}{scale.if_percent(' points')} on {row.ood}"
         )
     verdicts = {"better": f"{row.series} {words[0]}", "worse": f"{row.series} {words[1]}"}
     verdict = (verdicts | {"tie": "a tie"}).get(row.verdict)

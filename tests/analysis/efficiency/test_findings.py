@@ -159,7 +159,7 @@ def test_an_ood_set_where_all_are_at_chance_does_not_make_the_answer(builder):
     answer = " ".join(content.summary.answer)
     assert "at chance) and 61.0 on imdb (" in answer
     assert answer.count("at chance") == 1
-    assert "+0.00 points over base on imdb" in answer
+    assert "base by +0.00 points on imdb" in answer
     assert "more robust" not in answer
     assert content.summary.figure == "curves-sst2-imdb"
 
