@@ -54,6 +54,12 @@ def test_the_readme_lists_every_page():
     assert [p.name for p in ROOT.glob("docs/*.md") if f"(docs/{p.name})" not in readme] == []
 
 
+def test_the_readme_shows_the_quick_starts_own_study():
+    shipped = read_yaml((ROOT / "sweeps/studies/quickstart.yaml").read_text("utf-8"), "quickstart")
+    del shipped["name"], shipped["description"]
+    assert read_yaml(blocks(ROOT / "README.md", "yaml")[0], "README.md") == shipped
+
+
 def test_commands_and_make_targets_exist_with_their_options():
     known, makefile = typer.main.get_command(app).commands, (ROOT / "Makefile").read_text()
     found = [words for page in PAGES for words in commands(page)]
