@@ -3,6 +3,7 @@ site_name: oodsweep
 site_dir: build/site
 use_directory_urls: false  # So that the pages also open straight from the disk.
 strict: true
+exclude_docs: /results/data/  # Where results.md has you link your own copies of the data.
 validation:
   omitted_files: warn
   absolute_links: warn
