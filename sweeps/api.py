@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from oodsweep.analysis.content import Content, Table
+from oodsweep.analysis.content import Content, frames_of
 from oodsweep.analysis.predictions import predictions
 from oodsweep.core.errors import InputError, OodsweepError
 from oodsweep.core.export.predictor import Predictor
@@ -374,8 +374,13 @@ def _checked_plan(
 
 
 def _results(folder: Path, content: Content) -> Results:
-    items = (item for section in content.sections for item in section.items)
-    tables = {item.name: item.frame for item in items if isinstance(item, Table)}
     complete = all(cell.state == "done" for cell in Manifest.load(folder).cells)
-    told = content.summary.answer, content.findings, content.warnings
-    return Results(folder, tables, content.headline, *told, complete)
+    return Results(
+        folder=folder,
+        tables=frames_of(content.sections),
+        headline=content.headline,
+        answer=content.summary.answer,
+        findings=content.findings,
+        warnings=content.warnings,
+        complete=complete,
+    )

@@ -3,12 +3,12 @@
 import shutil
 from collections.abc import Iterable
 
+from oodsweep.analysis.render.index import REPORT_FILE
 from oodsweep.analysis.run import Run
 from oodsweep.sweeps.run_folder.layout import RESOLVED_FILE
 from oodsweep.sweeps.tracking.connection import Connection
 
-REPORT_PAGE = "report.html"
-_FILES = (RESOLVED_FILE, REPORT_PAGE)
+_FILES = (RESOLVED_FILE, REPORT_FILE)
 _FOLDERS = ("figures", "tables")
 
 

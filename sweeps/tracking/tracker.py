@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from oodsweep.analysis.render.index import REPORT_FILE
 from oodsweep.analysis.run import Run
 from oodsweep.core.calibration import Calibrated
 from oodsweep.core.jobs.trials import TrialResult, result_file
@@ -16,7 +17,7 @@ from oodsweep.core.storage.manifest import CellRecord, TrialRecord
 from oodsweep.sweeps.tracking import links, runs
 from oodsweep.sweeps.tracking.connection import Connection
 from oodsweep.sweeps.tracking.entries import CURVES, KEY_TAG, Entry
-from oodsweep.sweeps.tracking.report_files import REPORT_PAGE, log_report, remove_copies
+from oodsweep.sweeps.tracking.report_files import log_report, remove_copies
 from oodsweep.sweeps.tracking.run_names import RunNames
 from oodsweep.sweeps.tracking.scores import TestScores, parent_key
 from oodsweep.sweeps.tracking.views import WINNERS, view_tags
@@ -45,7 +46,7 @@ class Tracker:
         if report.key not in files.held:
             files.write([report])
         self.report_run = files.held[report.key].id
-        self._report = links.run_path(files.id, self.report_run, f"/artifacts/{REPORT_PAGE}")
+        self._report = links.run_path(files.id, self.report_run, f"/artifacts/{REPORT_FILE}")
         self._views = {"All winners": links.view_path(self._experiment.id, WINNERS)}
         held = files.held[report.key]
         report.tags |= self._description(held, {})
